@@ -22,12 +22,12 @@ from gpuprof.audio import augment
 from gpuprof.conf.load import load_config
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine.devices import resolve_device
-from gpuprof.engine.training import build_dataset, fit_model, prepare
+from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.models.children import CHILD_YEARS
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order, speaker_folds
 from gpuprof.models.model import Model
+from gpuprof.training.fit import build_dataset, fit_model, prepare
 
 FOLDS = 5
 ADULT_YEARS = 18

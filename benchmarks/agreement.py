@@ -2,23 +2,29 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from gpuprof.audio.arrays import from_array
+from gpuprof.conf.run import RunSettings
+from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import lpc
 from gpuprof.dsp.batch import Batch
-from gpuprof.dsp.device import to_host
+from gpuprof.dsp.device import CPU, to_host
 from gpuprof.dsp.formants import formants
 from gpuprof.dsp.pitch import pitch
 from gpuprof.dsp.speech import speech
+from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.devices import proof
 from gpuprof.features.extractor import Extractor
-from gpuprof.reference.kalluri import Analysis
+from gpuprof.reference import kalluri
 from gpuprof.units import SAMPLE_RATE
 
 POLE_TOLERANCE_HZ = 0.1
 TRACK_TOLERANCE_HZ = 1.0
+ENCODER_TOLERANCE = 0.05
 # The streams are logarithms, so these are relative errors.
 STREAM_TOLERANCES = {"formants": 5e-3, "harmonics": 5e-3, "fstats": 1e-3}
 
@@ -44,7 +50,7 @@ def _share(found: np.ndarray, expected: Sequence[np.ndarray], tolerance: float) 
 
 def agreement(
     waveforms: Sequence[np.ndarray],
-    expected: Sequence[Analysis],
+    expected: Sequence[kalluri.Analysis],
     extractor: Extractor,
     device: torch.device,
     kernels: str = "fused",
@@ -85,10 +91,20 @@ def agreement_with_cpu(
     waveforms: Sequence[np.ndarray], extractor: Extractor, device: torch.device
 ) -> list[Check]:
     """For streams that have no reference: the same kernels, run on the CPU."""
+    clips = [from_array(waveform, SAMPLE_RATE) for waveform in waveforms]
+    shares = proof.agreement(Analysis(extractor, RunSettings()), clips, device)
+    return [Check(f"{name} stream within 1% of the CPU's", s, 0.95) for name, s in shares.items()]
+
+
+def encoder_agreement(
+    waveforms: Sequence[np.ndarray], settings: FeatureSettings, device: torch.device
+) -> Check:
+    """The encoder as a run uses it, against float32 on the CPU."""
+    exact = replace(settings, embedding=replace(settings.embedding, precision="float32"))
     tensors = [torch.from_numpy(waveform) for waveform in waveforms]
-    expected = extractor(Batch(tensors, torch.device("cpu")))
-    checks = []
-    for name, values in copy.deepcopy(extractor).to(device)(Batch(tensors, device)).items():
-        close = np.isclose(to_host(values), expected[name], 1e-2, 1e-4, equal_nan=True)
-        checks.append(Check(f"{name} stream within 1% of the CPU's", float(close.mean()), 0.95))
-    return checks
+    found, expected = (
+        to_host(Extractor(chosen, ["embedding"])(Batch(tensors, place))["embedding"])
+        for chosen, place in ((settings, device), (exact, CPU))
+    )
+    close = np.abs(found - expected) <= ENCODER_TOLERANCE * expected.std(1, keepdims=True)
+    return Check(f"encoder within {ENCODER_TOLERANCE} SD of float32", float(close.mean()), 0.99)

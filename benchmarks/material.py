@@ -10,7 +10,8 @@ import soundfile
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.synthesis import population, utterance
-from gpuprof.engine.run import batches
+from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.run import Run
 from gpuprof.errors import UsageError
 from gpuprof.units import SAMPLE_RATE, Seconds
 
@@ -33,7 +34,8 @@ def corpus_clips(corpus: Path, count: int = CLIPS) -> list[np.ndarray]:
     recordings = read_recordings([corpus], strict=False)
     rows = np.unique(np.linspace(0, len(recordings) - 1, count).astype(int))
     longest, clips = int(LONGEST_CLIP * SAMPLE_RATE), []
-    for batch in batches(recordings.take(rows), RunSettings(device="cpu")):
+    settings = RunSettings(device="cpu")
+    for batch in Run(Analysis(None, settings), recordings.take(rows), settings).batches():
         for start, length in zip(batch.host_starts, batch.lengths, strict=True):
             stretches = batch.samples[start : start + length].split(longest)
             clips.append(max(stretches, key=lambda part: part.norm().item()).numpy().copy())

@@ -20,7 +20,7 @@ import soundfile
 import gpuprof
 from gpuprof.benchmarks import material
 from gpuprof.benchmarks.timing import hardware, print_table, rate, seconds
-from gpuprof.engine.devices import resolve_device
+from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 FEATURE_SETS = "formants harmonics fstats kalluri egemaps functionals voice jaid embedding"

@@ -5,20 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from gpuprof.benchmarks.timing import Rate, print_table
-from gpuprof.engine.tables import atomic
 from gpuprof.errors import UsageError
+from gpuprof.output.tables import atomic
 
 Result = dict[str, Any]
 Row = dict[str, Any]
 
 FORMAT = 1
 NOTABLE_CHANGE = 0.1
+BUSY_SPREAD, BUSY_SHARE = 0.1, 1 / 3
+"""On a busy machine, at least that share of the timings has more than that spread."""
 TITLES = {
     "reference": "CPU reference",
     "stage": "Stage, on one core or GPU",
     "kernel": "Harmonics kernel, on one core or GPU",
     "batch": "Batch size, on one core or GPU",
+    "encoder": "Encoder",
     "decode": "Decode ceiling, all cores",
+    "ceiling": "Host ceiling for one GPU, with no analysis",
     "whole": "Whole run",
 }
 
@@ -54,7 +58,14 @@ def limit(rows: list[Row]) -> str:
     return "reading files and writing rows" if from_files < in_memory / 2 else slowest["name"]
 
 
+def is_busy(rows: list[Row]) -> bool:
+    """Whether runs of the same work differ so widely that something else must be running."""
+    timed = [row for row in rows if row["group"] not in ("reference", "ceiling")]
+    return sum(_rate(row).spread > BUSY_SPREAD for row in timed) >= BUSY_SHARE * len(timed)
+
+
 def print_checks(result: Result) -> None:
+    print(f"{result['host']}, {result['date']}")
     print(", ".join(f"{name}: {value or 'none'}" for name, value in result["hardware"].items()))
     print(f"speech: {result['speech']}, features: {' '.join(result['features'])}\n")
     rows = [
@@ -77,17 +88,23 @@ def _change(now: Rate, before: Rate | None) -> str:
 def print_rates(result: Result, earlier: Result | None) -> None:
     for group, title in TITLES.items():
         rows = [row for row in result["rates"] if row["group"] == group]
+        if not rows:
+            continue
         columns = {
             title: [row["name"] for row in rows],
             "Device": [row["device"] for row in rows],
             "Times real time": [_rate(row) for row in rows],
         }
-        if rows and all(row.get("peak_bytes") for row in rows):
+        if all(row.get("peak_bytes") for row in rows):
             columns["Peak GPU memory"] = [f"{row['peak_bytes'] / 1e9:.2f} GB" for row in rows]
         if earlier is not None:
             before = [earlier["rates"].get(_key(row)) for row in rows]
             columns["Against the earlier result"] = list(map(_change, map(_rate, rows), before))
         print_table(list(columns), list(zip(*columns.values(), strict=True)))
+    print(
+        f"Host ceiling: {result['host_ceiling']:,.0f} times real time. No run can be faster, and "
+        "this is not the speed of one."
+    )
     print(f"Peak host memory: {result['peak_host_bytes'] / 1e9:.2f} GB")
     print(f"This node is limited by: {result['limit']}")
     for field in ("hardware", "speech", "features") if earlier is not None else ():

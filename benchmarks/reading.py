@@ -43,7 +43,7 @@ def report_verdicts(corpus: str, files: list[Source]) -> None:
         waveforms = [recording.waveform() for recording in decoded]
         for name, change in CONDITIONS.items():
             (batch,) = cpu_batches([*map(change, waveforms)])
-            result = assess(batch, [recording.flags for recording in decoded])
+            result = assess(batch)
             counts[name].update([*result.status, *(f for flags in result.flags for f in flags)])
     for name, count in counts.items():
         print(f"{corpus}, {len(files)} clips, {name}: {dict(count.most_common())}")

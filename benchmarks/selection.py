@@ -19,9 +19,9 @@ from gpuprof.benchmarks.timing import hardware, print_table
 from gpuprof.conf.load import load_config
 from gpuprof.conf.system import SelectionSettings
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine.training import prepare
 from gpuprof.models.folds import speaker_folds
 from gpuprof.models.selection import FFSTBE
+from gpuprof.training.fit import prepare
 
 OUTER_FOLDS = 4
 

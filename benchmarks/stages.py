@@ -11,6 +11,8 @@ import torch
 from gpuprof.audio.quality import assess
 from gpuprof.benchmarks.material import duration, filled
 from gpuprof.benchmarks.timing import LEAST_RUNS, Rate, rate, seconds
+from gpuprof.conf.run import RunSettings
+from gpuprof.conf.schema import FeatureSettings
 from gpuprof.conf.streams import HarmonicSettings
 from gpuprof.dsp import lpc
 from gpuprof.dsp.batch import Batch
@@ -18,6 +20,8 @@ from gpuprof.dsp.formants import formants
 from gpuprof.dsp.mel import mel_power
 from gpuprof.dsp.pitch import pitch
 from gpuprof.dsp.speech import gain, speech_frames
+from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.devices.memory import batch_seconds, is_out_of_memory
 from gpuprof.features.extractor import Extractor
 from gpuprof.units import FRAME_RATE, SAMPLE_RATE, Seconds
 
@@ -86,10 +90,21 @@ def batch_rates(
             torch.cuda.reset_peak_memory_stats(device)
         try:
             speed = rate(partial(_extract, extractor, chosen, device), duration(chosen), device)
-        except torch.OutOfMemoryError:
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
             break
         found[float(size)] = speed, torch.cuda.max_memory_allocated(device) if on_gpu else None
     return found
+
+
+def encoder_rate(
+    clips: Sequence[np.ndarray], settings: FeatureSettings, device: torch.device
+) -> Rate:
+    """On as much audio as a run's batch holds."""
+    extractor = Extractor(settings, ["embedding"])
+    chosen = filled(clips, batch_seconds(Analysis(extractor, RunSettings()), device))
+    return rate(partial(_extract, extractor, chosen, device), duration(chosen), device)
 
 
 def _extract(extractor: Extractor, clips: Sequence[np.ndarray], device: torch.device) -> None:

@@ -19,7 +19,7 @@ import soundfile
 from gpuprof.benchmarks.scale import GPUPROF, Figure, Usage, measure
 from gpuprof.dsp.synthesis import population, utterance
 from gpuprof.engine.cache_store import stored_rows
-from gpuprof.engine.tables import write_table
+from gpuprof.output.tables import write_table
 from gpuprof.units import SAMPLE_RATE
 
 TIMIT_SPEAKERS = {

@@ -31,10 +31,14 @@ class Rate:
     def of(cls, work: float, runs: Sequence[Seconds]) -> "Rate":
         return cls(work / statistics.median(runs), work / max(runs), work / min(runs))
 
+    @property
+    def spread(self) -> float:
+        """Half the range of the runs, relative to the median."""
+        return (self.highest - self.lowest) / 2 / self.median
+
     def __str__(self) -> str:
         digits = 0 if self.median >= 20 else 1
-        spread = (self.highest - self.lowest) / 2 / self.median
-        return f"{self.median:,.{digits}f} ±{spread:.0%}"
+        return f"{self.median:,.{digits}f} ±{self.spread:.0%}"
 
 
 def seconds(call: Callable[[], object], device: torch.device | None = None) -> Seconds:

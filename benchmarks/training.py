@@ -12,9 +12,9 @@ import torch
 
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.columns import recordings
-from gpuprof.engine.training import fit_model
 from gpuprof.features.extractor import Extractor
 from gpuprof.models.dataset import Dataset
+from gpuprof.training.fit import fit_model
 
 ROWS_PER_SPEAKER = 10
 FACTORS = 12

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from gpuprof.conf.schema import Config
-from gpuprof.errors import UsageError
+from gpuprof.errors import UsageError, first_line
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -110,7 +110,7 @@ def to_config(composed: "DictConfig") -> Config:
     try:
         return cast(Config, OmegaConf.to_object(composed))
     except OmegaConfBaseException as error:
-        raise UsageError(f"{error.full_key}: {_first_line(error)}") from None
+        raise UsageError(f"{error.full_key}: {first_line(error)}") from None
 
 
 def check_keys(overrides: Sequence[str]) -> None:
@@ -147,16 +147,12 @@ def _keys(settings: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _explain(error: Exception, overrides: Sequence[str]) -> str:
-    message = _first_line(error)
+    message = first_line(error)
     if message.startswith("Ambiguous value"):
         return (
             f"{message}: several values need `experiment -m`, or brackets where the setting is "
             "a list, as in features.streams=[formants,voice]"
         )
     if error.__cause__ is not None and message.startswith("Error merging"):
-        return f"{message}: {_first_line(error.__cause__)}"
+        return f"{message}: {first_line(error.__cause__)}"
     return f"cannot read {' '.join(overrides)}: {message}"
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -22,14 +22,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from gpuprof.conf.load import configure
 from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.engine.inputs import Inputs
-from gpuprof.engine.job import Job
 from gpuprof.engine.loading import ModelName, open_extractor, open_model
-from gpuprof.engine.output import refuse_inputs
 from gpuprof.engine.products import Extraction, Product, Profiling, Tracking
+from gpuprof.engine.resume import write
 from gpuprof.engine.shards import complete_shards
-from gpuprof.engine.tables import check_format
+from gpuprof.engine.tabulation import Tabulation
 from gpuprof.errors import UsageError
 from gpuprof.models.model import Model
+from gpuprof.output.destination import refuse_inputs
+from gpuprof.output.tables import check_format
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,15 +56,15 @@ def profile(
         model: `best` (the default), `classic`, a model's folder, or what `train` returned.
     """
     config = configure(overrides, settings)
-    return _run(profile_job(Inputs.of(inputs, sample_rate), output, model, config), output)
+    return _run(profiling(Inputs.of(inputs, sample_rate), output, model, config), output)
 
 
-def profile_job(
+def profiling(
     inputs: Inputs, output: File | None, model: ModelName | Model | None, config: Config
-) -> Job:
+) -> Tabulation:
     if config.features != FeatureSettings():
         logger.warning("A model keeps the feature settings it was trained with: yours are unused.")
-    return _job(inputs, output, config, lambda: Profiling(open_model(model, config)))
+    return _job(inputs, output, config, lambda: Profiling(open_model(model, config), config))
 
 
 def extract(
@@ -84,7 +85,7 @@ def extract(
     """
     config = configure(overrides, settings, features)
     given = Inputs.of(inputs, sample_rate)
-    job = _job(given, output, config, lambda: Extraction(open_extractor(model, config)))
+    job = _job(given, output, config, lambda: Extraction(open_extractor(model, config), config))
     return _run(job, output)
 
 
@@ -104,17 +105,17 @@ def tracks(
         features: a feature set whose own frame descriptors are added, such as `egemaps`.
         plot: a picture to write, of the first recordings.
     """
-    from gpuprof.engine.plot import check_picture, plot_tracks
-    from gpuprof.engine.tracks import FrameTracks
+    from gpuprof.features.tracks import FrameTracks
+    from gpuprof.output.plot import check_picture, plot_tracks
 
     config = configure(overrides, settings, features)
     config.min_speech = config.min_speech or 0.0  # A frame's values need no more than the frame.
     given = Inputs.of(inputs, sample_rate)
     if plot is not None:
         check_picture(Path(plot))
-    job = _job(given, output, config, lambda: Tracking(FrameTracks(config.features)))
+    job = _job(given, output, config, lambda: Tracking(FrameTracks(config.features), config))
     if plot is not None:
-        job.preview = partial(plot_tracks, Path(plot).expanduser(), job.recordings, job.audio)
+        job.preview = partial(plot_tracks, Path(plot).expanduser(), job.samples_of)
     return _run(job, output)
 
 
@@ -133,7 +134,7 @@ def train(
         labels: the file of a table of labels by speaker or file; or a data frame or dict of
             columns (`speaker`, `gender`, `age`, ...) with one row for each input.
     """
-    from gpuprof.engine.training import train_model
+    from gpuprof.training.fit import train_model
 
     given = Inputs.of(inputs, sample_rate)
     in_memory = labels is not None and not isinstance(labels, str | os.PathLike)
@@ -167,14 +168,14 @@ def read_shards(folder: File) -> "pd.DataFrame":
 
 def _job(
     inputs: Inputs, output: File | None, config: Config, product: Callable[[], Product]
-) -> Job:
+) -> Tabulation:
     """Checks the output's name and the inputs before a model is opened or downloaded."""
     if output is not None:
         check_format(Path(output))
         refuse_inputs(Path(output).expanduser(), [*inputs.paths, *filter(None, [config.labels])])
     recordings = inputs.recordings(config.labels)
-    return Job(product(), recordings, config, inputs.audio if inputs.arrays else None)
+    return Tabulation(product(), recordings, config, inputs.audio if inputs.arrays else None)
 
 
-def _run(job: Job, output: File | None) -> Result:
-    return job.table()[0].to_pandas() if output is None else job.write(output)
+def _run(job: Tabulation, output: File | None) -> Result:
+    return job.table()[0].to_pandas() if output is None else write(job, output)

@@ -9,7 +9,8 @@ from gpuprof import api
 from gpuprof.conf.load import configure, load_config
 from gpuprof.engine.inputs import Inputs
 from gpuprof.engine.loading import DEFAULT_MODEL, open_model
-from gpuprof.engine.terminal import print_profiles
+from gpuprof.engine.resume import write
+from gpuprof.output.terminal import print_profiles
 
 logger = logging.getLogger(__name__)
 
@@ -23,9 +24,9 @@ def run(arguments: Namespace) -> int:
 
 def profile(arguments: Namespace) -> int:
     inputs, config = Inputs.of(arguments.inputs), configure(arguments.overrides)
-    job = api.profile_job(inputs, arguments.output, arguments.model, config)
+    job = api.profiling(inputs, arguments.output, arguments.model, config)
     if arguments.output is not None:
-        return _summarise(job.write(arguments.output))
+        return _summarise(write(job, arguments.output))
     table, statuses = job.table()
     print_profiles(table)
     return _summarise(statuses)

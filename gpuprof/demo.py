@@ -14,9 +14,9 @@ from gpuprof import api
 from gpuprof.conf.schema import Config
 from gpuprof.dsp.synthesis import Person, population, utterance
 from gpuprof.engine.inputs import Inputs
-from gpuprof.engine.tables import write_table
-from gpuprof.engine.terminal import print_profiles
-from gpuprof.engine.training import train_model
+from gpuprof.output.tables import write_table
+from gpuprof.output.terminal import print_profiles
+from gpuprof.training.fit import train_model
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def run(config: Config) -> int:
         logger.info("Training a %s model on %d of them.", config.system.name, len(known))
         train_model([training], Path(scratch, "model"), config)
         started = time.perf_counter()
-        table, _ = api.profile_job(Inputs.of(unseen), None, Path(scratch, "model"), config).table()
+        table, _ = api.profiling(Inputs.of(unseen), None, Path(scratch, "model"), config).table()
         elapsed = time.perf_counter() - started
 
     shown = table

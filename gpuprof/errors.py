@@ -19,3 +19,8 @@ class AudioError(GpuprofError):
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"
+
+
+def first_line(error: object) -> str:
+    """Of a library's message, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0]

@@ -1,68 +1,113 @@
-"""Feature sets and models as torch modules. They pass no gradients."""
+"""Feature sets and models as torch modules. They pass no gradients.
+
+They are the modules that the engine runs over a corpus, with a `forward` for waveforms.
+"""
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from gpuprof.audio.arrays import from_arrays
+from gpuprof.audio.tensors import from_tensors
+from gpuprof.audio.transfer import waveforms as on_device
 from gpuprof.conf.load import configure
 from gpuprof.conf.schema import Config
-from gpuprof.engine.collect import collect
-from gpuprof.engine.devices import resolve_device
+from gpuprof.dsp.device import CPU, is_gpu
+from gpuprof.dsp.precision import full_precision
+from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.devices.choice import resolve_device
+from gpuprof.engine.devices.memory import batch_seconds, within_memory
 from gpuprof.engine.inputs import Inputs
 from gpuprof.engine.loading import ModelName, open_extractor, open_model
-from gpuprof.engine.products import Extraction
-from gpuprof.engine.run import decode_here
-from gpuprof.errors import UsageError
+from gpuprof.engine.products import Extraction, Profiling
+from gpuprof.engine.workers.step import LEAST_SECONDS
+from gpuprof.errors import GpuprofError, UsageError
+from gpuprof.kernels.threads import spread, torch_threads
 from gpuprof.models.model import Model
+from gpuprof.units import Seconds
 
 Waveforms = Tensor | np.ndarray | Sequence[Any]
+Rated = list[tuple[Any, int]]
 
 
-class _OnWaveforms(nn.Module):
-    """Runs where the module is, as `.to(device)` says; it starts on the CPU."""
+class _OnWaveforms(Analysis):
+    """Runs where the module is, as `.to(device)` says, and on a GPU on the caller's stream."""
 
     place: Tensor
 
-    def __init__(self, compute: nn.Module, config: Config, sample_rate: int | None) -> None:
-        super().__init__()
-        self.compute = copy.deepcopy(compute)  # `.to` must not move what other calls share.
+    def _settle(self, config: Config, sample_rate: int | None) -> None:
+        self.compute = copy.deepcopy(self.compute)  # `.to` must not move what other calls share.
         self.config, self.sample_rate = config, sample_rate
-        place = torch.empty(0, device=resolve_device(config.device))
-        self.register_buffer("place", place, persistent=False)
+        self.register_buffer("place", torch.empty(0), persistent=False)
+        self.to(resolve_device(config.device))
 
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
         """Follows a parent to its device, but not to a precision that would change the values."""
         return super()._apply(lambda tensor: tensor.to(fn(tensor[None][:0]).device), recurse)
 
     def _values(self, waveforms: Waveforms, lengths: Any) -> dict[str, Tensor]:
-        if isinstance(waveforms, Tensor | np.ndarray) and waveforms.ndim > 1:
-            waveforms = list(waveforms)
-        inputs = Inputs.of(waveforms, self.sample_rate)
-        if lengths is not None:
-            inputs.arrays = _unpadded(inputs.arrays, torch.as_tensor(lengths).flatten().tolist())
-        recordings, device = inputs.recordings(), self.place.device
-        audio = inputs.audio(recordings) if inputs.arrays else None
-        if audio is None and len(recordings) == 1:
-            audio = decode_here(recordings)
-        config = replace(self.config, device=str(device))
-        values = collect(recordings, self.compute, config, audio=audio)[1]
-        return {name: torch.from_numpy(block).to(device) for name, block in values.items()}
+        device, recordings = self.place.device, _recordings(waveforms, lengths, self.sample_rate)
+        if is_gpu(device):
+            resolve_device(str(device))
+        parts = _batches(recordings, self.config.batch_seconds or batch_seconds(self, device))
+        found: dict[int, dict[str, Tensor]] = {}
+
+        def analyse(part: slice) -> None:
+            attempts = within_memory(lambda at: self._of(recordings[at], device), part, device)
+            for rows, values in attempts:
+                if values is None:
+                    raise GpuprofError(f"{device} has too little memory for recording {rows.start}")
+                found[rows.start] = values
+
+        if device == CPU:
+            with torch_threads(self.config.workers or torch.get_num_threads()):
+                spread(analyse, parts)
+        else:  # Other threads would not be on this stream.
+            for part in parts:
+                analyse(part)
+        blocks = [found[start] for start in sorted(found)]
+        return {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]}
+
+    @torch.no_grad()
+    @full_precision()
+    def _of(self, recordings: Rated, device: torch.device) -> dict[str, Tensor]:
+        if device != CPU and all(torch.is_tensor(s) and not s.is_cpu for s, _ in recordings):
+            waveforms = from_tensors([(samples.to(device), rate) for samples, rate in recordings])
+            return self.analyse(waveforms, device).values
+        return self.analyse(on_device([*from_arrays(recordings)], device), device).values
 
 
-def _unpadded(arrays: list[tuple[Any, int]], lengths: list[Any]) -> list[tuple[Any, int]]:
-    pairs = list(zip(arrays, lengths, strict=False))
-    fit = all(isinstance(n, int) and 0 <= n <= array.shape[-1] for (array, _), n in pairs)
-    if len(arrays) != len(lengths) or not fit:
+def _recordings(waveforms: Waveforms, lengths: Any, sample_rate: int | None) -> Rated:
+    if isinstance(waveforms, Tensor | np.ndarray) and waveforms.ndim > 1:
+        waveforms = list(waveforms)
+    pairs = Inputs.of(waveforms, sample_rate).arrays
+    if not pairs:
+        raise UsageError("a module takes waveforms: for files, call extract or profile")
+    if lengths is None:
+        return pairs
+    counts = torch.as_tensor(lengths).flatten().tolist()
+    if len(counts) != len(pairs) or not all(
+        isinstance(count, int) and 0 <= count <= samples.shape[-1]
+        for (samples, _), count in zip(pairs, counts, strict=True)
+    ):
         raise UsageError("lengths must give each waveform's whole number of samples, less padding")
-    return [(array[..., :length], rate) for (array, rate), length in pairs]
+    return [(s[..., :count], rate) for (s, rate), count in zip(pairs, counts, strict=True)]
 
 
-class Features(_OnWaveforms):
+def _batches(recordings: Rated, budget: Seconds) -> list[slice]:
+    """Runs of recordings that last about `budget` each."""
+    seconds = [max(samples.shape, default=0) / (rate or 1) for samples, rate in recordings]
+    numbers = np.cumsum(np.maximum(seconds, LEAST_SECONDS)) // budget
+    starts = np.unique(numbers, return_index=True)[1].tolist()
+    return [slice(*bounds) for bounds in pairwise([*starts, len(recordings)])]
+
+
+class Features(_OnWaveforms, Extraction):
     """A feature set, with the arguments of `gpuprof.extract`.
 
     Attributes:
@@ -79,9 +124,8 @@ class Features(_OnWaveforms):
         **settings: Any,
     ) -> None:
         config = configure(["device=cpu", *overrides], settings, features)
-        extractor = open_extractor(model, config)
-        super().__init__(extractor, config, sample_rate)
-        self.columns = Extraction(extractor).flat_columns
+        super().__init__(open_extractor(model, config), config)
+        self._settle(config, sample_rate)
 
     def forward(self, waveforms: Waveforms, lengths: Any = None) -> Tensor:
         """Shape (recordings, columns); NaN where a value cannot be measured.
@@ -94,7 +138,7 @@ class Features(_OnWaveforms):
         return torch.cat(list(self._values(waveforms, lengths).values()), 1)
 
 
-class Profiler(_OnWaveforms):
+class Profiler(_OnWaveforms, Profiling):
     """A model, with the arguments of `gpuprof.profile`."""
 
     def __init__(
@@ -106,7 +150,8 @@ class Profiler(_OnWaveforms):
         **settings: Any,
     ) -> None:
         config = configure(["device=cpu", *overrides], settings)
-        super().__init__(open_model(model, config), config, sample_rate)
+        super().__init__(open_model(model, config), config)
+        self._settle(config, sample_rate)
 
     def forward(self, waveforms: Waveforms, lengths: Any = None) -> dict[str, Tensor]:
         """The value columns of `profile`, each of shape (recordings,); `gender` is 1 for female."""

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from gpuprof.engine.inputs import Inputs
 from gpuprof.engine.loading import ModelName
+from gpuprof.engine.run import Run, decode_here
 from gpuprof.errors import UsageError
 from gpuprof.modules import Features
 
@@ -42,7 +44,11 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
             X = X.to_numpy() if hasattr(X, "columns") else X
             X = X[:, 0] if X.shape[1] == 1 else X
         items = [X] if isinstance(X, str) else list(X)
-        values = self._module()(items).cpu().numpy()
+        module, inputs = self._module(), Inputs.of(items, self.sample_rate)
+        recordings = inputs.recordings()
+        audio = inputs.audio if inputs.arrays else decode_here if len(recordings) == 1 else None
+        streams = Run(module, recordings, module.config, audio=audio).collect()[1]
+        values = np.concatenate([*streams.values()], 1)
         if len(values) != len(items):
             raise UsageError(
                 f"{len(items)} inputs hold {len(values)} recordings: each must be one audio file"

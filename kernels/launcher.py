@@ -15,13 +15,17 @@ A kernel is a factory that binds compile-time constants and returns the code for
 Only this file knows the targets.
 """
 
+import ctypes
 import hashlib
 import logging
 import re
 import threading
 import warnings
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache, partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +47,13 @@ FAST_MATH = {"contract", "nsz", "reassoc"}
 CUDA_BLOCK_THREADS = 64
 TASKS_PER_THREAD = 4
 FOLDER = Path(__file__).parent
+CUDA_12_COMPILER = "nvidia-cuda-nvcc-cu12", "nvidia/cuda_nvcc/nvvm/lib64/libnvvm.so"
 
 device_function = register_jitable(fastmath=FAST_MATH, error_model="numpy", forceinline=True)
 """Marks a helper that kernels call."""
+
+before_launch: ContextVar[Callable[..., None] | None] = ContextVar("before_launch", default=None)
+"""Is shown each launch: the kernel, the count, the arguments and the constants."""
 
 _compiling = threading.Lock()
 
@@ -81,12 +89,19 @@ class Kernel:
         if not all(tensor.device == device and tensor.is_contiguous() for tensor in tensors):
             raise ValueError(f"{self.name} takes contiguous tensors on one device")
         if count:
+            if show := before_launch.get():
+                show(self, count, arguments, constants)
             run = self._run_on_cuda if device.type == "cuda" else self._run_on_cpu
             run(device, count, arguments, constants)
 
-    def _once(self, build: Callable[..., Any], arguments: Any, constants: dict[str, Any]) -> Any:
+    @staticmethod
+    def variant(arguments: Any, constants: dict[str, Any]) -> tuple[Any, ...]:
+        """Launches of one variant share their compiled code."""
         kinds = tuple((a.dtype, a.ndim) if isinstance(a, Tensor) else type(a) for a in arguments)
-        key = (build.__name__, kinds, *sorted(constants.items()))
+        return kinds, *sorted(constants.items())
+
+    def _once(self, build: Callable[..., Any], arguments: Any, constants: dict[str, Any]) -> Any:
+        key = (build.__name__, *self.variant(arguments, constants))
         if key not in self._compiled:
             with _compiling:
                 if key not in self._compiled:
@@ -104,11 +119,10 @@ class Kernel:
         width = self.cpu_lanes
         body = device_function(self.factory(simd.stack_scratch(width), **constants))
         run = _entry_point(_cpu_loop, name, body=body, items=simd.items(width), width=width)
-        compiled = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=FAST_MATH)(run)
+        jit = partial(numba.njit, run, nogil=True, error_model="numpy", fastmath=FAST_MATH)
         signature = (numba.intp, numba.intp, numba.typeof(_as_arrays(arguments)))
         with numba.core.event.install_listener("numba:compile", _Announcer()):
-            compiled.compile(signature)
-        return compiled
+            return _compile(jit, signature)
 
     def _run_on_cpu(self, _: torch.device, count: int, arguments: Any, constants: Any) -> None:
         run, arrays = self._once(self._build_for_cpu, arguments, constants), _as_arrays(arguments)
@@ -118,8 +132,7 @@ class Kernel:
 
     def cuda_source(self, name: str, arity: int, constants: dict[str, Any]) -> Any:
         """The Python function that CUDA compiles: `(count, *arguments)`, one item a thread."""
-        from numba import cuda
-
+        cuda = numba_cuda()
         simulated = numba.config.ENABLE_CUDASIM  # type: ignore[attr-defined]
         # Inlined before typing, since a local array's size must be a literal.
         local = cuda.jit(device=True, inline="always")(lambda n, dtype: cuda.local.array(n, dtype))
@@ -138,18 +151,22 @@ class Kernel:
         return scope[name]
 
     def _build_for_cuda(self, name: str, arguments: Any, constants: dict[str, Any]) -> Any:
-        from numba import cuda
-
+        """Compiles and links for the current GPU."""
+        cuda = numba_cuda()
         warnings.filterwarnings("ignore", message=".*Grid size")  # A short clip is no fault.
-        return cuda.jit(cache=True)(self.cuda_source(name, len(arguments), constants))
+        alike = (
+            torch.empty([1] * a.ndim, dtype=a.dtype).numpy() if isinstance(a, Tensor) else a
+            for a in arguments
+        )
+        jit = partial(cuda.jit, self.cuda_source(name, len(arguments), constants))
+        return _compile(jit, tuple(map(numba.typeof, (1, *alike))))
 
     def _run_on_cuda(
         self, device: torch.device, count: int, arguments: Any, constants: Any
     ) -> None:
-        from numba import cuda
-
-        run = self._once(self._build_for_cuda, arguments, constants)
+        cuda = numba_cuda()
         with torch.cuda.device(device), cuda.gpus[device.index]:
+            run = self._once(self._build_for_cuda, arguments, constants)
             stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
             arrays = [
                 cuda.as_cuda_array(a.detach(), sync=False) if isinstance(a, Tensor) else a
@@ -161,6 +178,35 @@ class Kernel:
 def kernel(registers: int = 0, grain: int = 512) -> Callable[[Callable[..., Body]], Kernel]:
     """Makes a `Kernel` of a factory."""
     return lambda factory: Kernel(factory, registers, grain)
+
+
+@cache
+def numba_cuda() -> Any:
+    """`numba.cuda`, with the compiler that the linker of torch's CUDA understands."""
+    if (torch.version.cuda or "").startswith("12."):
+        # That of CUDA 13 is installed too, and would be found first. One that is loaded wins.
+        package, library = CUDA_12_COMPILER
+        with suppress(metadata.PackageNotFoundError):
+            ctypes.CDLL(str(metadata.distribution(package).locate_file(library)))
+    from numba import cuda
+
+    return cuda
+
+
+def _compile(jit: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    """Through the cache on disk, unless that is read-only or full."""
+    try:
+        compiled = jit(cache=True)
+    except RuntimeError:  # Numba found no folder to write to.
+        pass
+    else:
+        with suppress(OSError):
+            compiled.compile(signature)
+            return compiled
+    _announce_no_cache()
+    compiled = jit(cache=False)
+    compiled.compile(signature)
+    return compiled
 
 
 def _cpu_loop(first: int, stop: int, arguments: tuple[Any, ...]) -> None:
@@ -206,4 +252,12 @@ class _Announcer(numba.core.event.Listener):
 
 @cache
 def _announce_compilation() -> None:
-    logger.info("Compiling kernels for this machine. Later runs load them from the cache.")
+    logger.info("Compiling kernels for this machine.")
+
+
+@cache
+def _announce_no_cache() -> None:
+    logger.warning(
+        "Compiled kernels cannot be stored, so each run compiles them again. "
+        "Set NUMBA_CACHE_DIR to a folder that can be written."
+    )

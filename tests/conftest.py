@@ -10,7 +10,13 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-card", action="store_true", help="link kernels for more GPUs")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("every_card") and not item.config.getoption("--every-card"):
+        pytest.skip("runs with --every-card")
     if item.get_closest_marker("corpus") and not DATA.is_dir():
         pytest.skip("needs real speech in ../shared/data")
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from gpuprof.cli import COMMANDS, main, parse
-from gpuprof.engine.job import Job
+from gpuprof.engine.run import Run
 from tests.clips import PEOPLE, clip, write_clips
 
 
@@ -112,7 +112,7 @@ def test_ctrl_c_exits_with_1_and_says_how_to_go_on(monkeypatch, capsys):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Job, "_fill", interrupted)
+    monkeypatch.setattr(Run, "outcomes", interrupted)
     assert main(["tracks", "clips", "-o", "t.csv"]) == 1
     assert "the same command goes on" in capsys.readouterr().err
 

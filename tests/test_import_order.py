@@ -9,11 +9,11 @@ import gpuprof
 
 PACKAGE = Path(gpuprof.__file__).parent
 ORDER = [
-    *("errors", "units", "kernels", "conf", "dsp", "audio", "corpus", "features", "models"),
-    *("engine", "evaluation", "reference", "api", "modules", "transformer", "benchmarks"),
-    *("demo", "commands", "cli", "__main__"),
+    *("errors", "units", "processes", "kernels", "conf", "dsp", "audio", "corpus", "features"),
+    *("models", "output", "engine", "training", "evaluation", "reference", "modules", "api"),
+    *("transformer", "benchmarks", "demo", "commands", "cli", "__main__"),
 ]
-PEERS = {"opensmile", "parselmouth", "librosa"}
+PEERS = {"opensmile", "parselmouth", "librosa", "torchaudio"}
 
 
 def imported(part):

@@ -6,7 +6,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import gpuprof
-from tests.clips import clip
+from gpuprof.corpus.read import read_recordings
+from gpuprof.engine.run import Run
+from tests.clips import clip, write_clips
 
 WAVEFORMS = [torch.from_numpy(clip(number)) / 32768 for number in range(3)]
 LENGTHS = torch.tensor([len(waveform) for waveform in WAVEFORMS])
@@ -46,3 +48,32 @@ def test_a_profiler_gives_the_estimates_of_profile():
     table = gpuprof.profile(WAVEFORMS, model="classic", sample_rate=16_000)
     np.testing.assert_allclose(values["age"], table["age"], atol=1e-2)
     assert values["gender"].tolist() == list(table["gender"] == "female")
+
+
+def test_a_module_starts_no_run(monkeypatch):
+    monkeypatch.delattr("gpuprof.engine.run.Run.outcomes")
+    module = gpuprof.Features("formants", 16_000, batch_seconds=2)
+    together = module([*WAVEFORMS, torch.full((9000,), torch.nan), WAVEFORMS[0]])
+    torch.testing.assert_close(together[:3], torch.cat([module(w) for w in WAVEFORMS]))
+    assert together[3].isnan().all()
+    torch.testing.assert_close(together[4], together[0])
+
+
+def test_the_engine_runs_a_module_to_the_same_values(tmp_path):
+    module = gpuprof.Features("formants", 16_000)
+    recordings = read_recordings([write_clips(tmp_path / "clips", 3)])
+    _, values = Run(module, recordings, module.config).collect()
+    np.testing.assert_allclose(values["formants"], module(WAVEFORMS), atol=1e-4)
+
+
+def test_a_module_splits_a_batch_that_does_not_fit(monkeypatch):
+    module = gpuprof.Features("formants", 16_000)
+    expected, forward = module(WAVEFORMS), module.compute.forward
+
+    def small(batch):
+        if len(batch) > 1:
+            raise torch.OutOfMemoryError
+        return forward(batch)
+
+    monkeypatch.setattr(module.compute, "forward", small)
+    torch.testing.assert_close(module(WAVEFORMS), expected)

@@ -1,6 +1,6 @@
 """Arrays and tensors, taken as their file would be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from gpuprof.audio.decode import mono_blocks
 from gpuprof.audio.limits import check_format
 from gpuprof.audio.readers.reader import Reader
-from gpuprof.audio.waveform import Decoded, assemble
+from gpuprof.audio.waveform import Audio, Decoded, assemble
 from gpuprof.errors import AudioError, UsageError
 from gpuprof.units import Hertz, Samples
 
@@ -26,6 +26,17 @@ class _ArrayReader(Reader):
             yield samples[first : first + self.block_frames]
 
 
+def check_array(samples: Any, is_real: bool, rate: Hertz) -> None:
+    """Refuses an array or tensor that cannot be a recording."""
+    if not is_real or samples.ndim not in (1, 2):
+        raise UsageError(
+            "a recording is an array of real numbers with one or two axes, "
+            f"not {samples.dtype} of shape {tuple(samples.shape)}"
+        )
+    if not (isinstance(rate, Real) and float(rate).is_integer()):
+        raise UsageError(f"an array needs its sample rate as a whole number of Hz, not {rate!r}")
+
+
 def from_array(values: Any, rate: Hertz) -> Decoded:
     """One recording from a NumPy array, a tensor on any device or a list. It is not changed.
 
@@ -37,13 +48,7 @@ def from_array(values: Any, rate: Hertz) -> Decoded:
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() else values
     samples = np.asarray(values)
-    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
-        raise UsageError(
-            "a recording is an array of real numbers with one or two axes, "
-            f"not {samples.dtype} of shape {samples.shape}"
-        )
-    if not (isinstance(rate, Real) and float(rate).is_integer()):
-        raise UsageError(f"an array needs its sample rate as a whole number of Hz, not {rate!r}")
+    check_array(samples, samples.dtype.kind in "fiu", rate)
     if samples.size == 0:
         raise AudioError("empty", "the array has no samples")
     if samples.dtype == np.int64:  # Python's integers. No audio has 64 bits.
@@ -53,3 +58,12 @@ def from_array(values: Any, rate: Hertz) -> Decoded:
     if samples.shape[0] < samples.shape[1]:
         samples = samples.T
     return assemble(mono_blocks(_ArrayReader(samples, int(rate))))
+
+
+def from_arrays(recordings: Iterable[tuple[Any, Hertz]]) -> Iterator[Audio]:
+    """`from_array` of each, or why it cannot be used."""
+    for values, rate in recordings:
+        try:
+            yield from_array(values, rate)
+        except AudioError as error:
+            yield error

@@ -1,5 +1,7 @@
 """A file, a tar member or a stretch of one to blocks of mono samples. Imports no torch."""
 
+import hashlib
+import math
 import os
 import stat
 from collections.abc import Generator, Iterator
@@ -39,6 +41,10 @@ class Block(NamedTuple):
 
     A second `first` block withdraws what came before: decoding began again in a better way.
     The `last` block has the recording's flags.
+
+    Attributes:
+        stamp: of the file when it was opened.
+        place: the array that `samples` are a stretch of, and where they begin in it.
     """
 
     samples: np.ndarray
@@ -46,6 +52,23 @@ class Block(NamedTuple):
     first: bool
     last: bool
     flags: tuple[str, ...] = ()
+    stamp: int = 0
+    place: tuple[np.ndarray, int] | None = None
+
+
+def stamp_of(*state: object) -> int:
+    """64 bits that change with the state."""
+    return int.from_bytes(hashlib.blake2b(repr(state).encode(), digest_size=8).digest())
+
+
+def file_stamp(file: str | int) -> int:
+    """Changes when a file does, without reading it; 0 where there is none."""
+    try:
+        status = os.stat(file)
+    except (OSError, ValueError):
+        return 0
+    # Unlike the modification time, no copying tool can set the change time back.
+    return stamp_of(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def open_file(path: str) -> BinaryIO:
@@ -74,10 +97,15 @@ def _reader_types() -> Iterator[type[Reader]]:
 
 
 class Decoder:
-    """Keeps its last file open, because the next member or segment is usually in it."""
+    """Keeps its last file open, because the next member or segment is usually in it.
 
-    def __init__(self) -> None:
-        self.source = Source("")
+    Args:
+        longest: a longer recording would not fit in memory.
+    """
+
+    def __init__(self, longest: Seconds = math.inf) -> None:
+        self.longest = longest
+        self.source, self.stamp = Source(""), 0
         self.file: BinaryIO | None = None
         self.archive: Archive | None = None
         self.reader: Reader | None = None
@@ -85,7 +113,8 @@ class Decoder:
     def blocks(self, source: Source) -> Iterator[Block]:
         """Raises `AudioError`, and nothing else, for a recording that cannot be used."""
         try:
-            yield from self._try_readers(source)
+            for block in self._try_readers(source):
+                yield block._replace(stamp=self.stamp)
         except Exception as error:
             self._close_reader()
             if isinstance(error, AudioError):
@@ -100,7 +129,7 @@ class Decoder:
         self.source = source
         if self.reader and same_recording:
             try:
-                yield from mono_blocks(self.reader, source.start, source.end)
+                yield from mono_blocks(self.reader, source.start, source.end, self.longest)
                 return
             except UnsuitableError:
                 pass
@@ -111,13 +140,15 @@ class Decoder:
         for reader_type in _reader_types():
             try:
                 self.reader = reader_type(content)
-                yield from mono_blocks(self.reader, source.start, source.end)
+                yield from mono_blocks(self.reader, source.start, source.end, self.longest)
                 return
             except UnsuitableError:
                 self._close_reader()
 
     def _content(self, source: Source) -> BinaryIO:
-        self.file = self.file or open_file(source.file)
+        if self.file is None:
+            self.file = open_file(source.file)
+            self.stamp = file_stamp(self.file.fileno())
         if source.member is None:
             return self.file
         if self.archive is None:
@@ -138,17 +169,20 @@ class Decoder:
 
 
 def mono_blocks(
-    reader: Reader, begin: Seconds | None = None, end: Seconds | None = None
+    reader: Reader,
+    begin: Seconds | None = None,
+    end: Seconds | None = None,
+    longest: Seconds = math.inf,
 ) -> Iterator[Block]:
     start = round((begin or 0) * reader.rate)
     stop = None if end is None else round(end * reader.rate)
     if reader.frames is not None:
-        check_duration((min(reader.frames, stop or reader.frames) - start) / reader.rate)
+        check_duration((min(reader.frames, stop or reader.frames) - start) / reader.rate, longest)
     mixer = Mixer()
-    last = yield from _all_but_last(reader, start, stop, mixer)
+    last = yield from _all_but_last(reader, start, stop, mixer, longest)
     if (weights := mixer.better_weights()) is not None:
         mixer = Mixer(weights)
-        last = yield from _all_but_last(reader, start, stop, mixer)
+        last = yield from _all_but_last(reader, start, stop, mixer, longest)
     if last is None:
         where = " at or after the segment's start" if start else ""
         raise AudioError("empty", f"the file has no samples{where}")
@@ -161,7 +195,7 @@ def mono_blocks(
 
 
 def _all_but_last(
-    reader: Reader, start: Samples, stop: Samples | None, mixer: Mixer
+    reader: Reader, start: Samples, stop: Samples | None, mixer: Mixer, longest: Seconds
 ) -> Generator[Block, None, Block | None]:
     """Returns the last block, which may go out only once the recording is known to be sound."""
     held = None
@@ -169,5 +203,5 @@ def _all_but_last(
         if held:
             yield held
         held = Block(mixer(samples), reader.rate, first=held is None, last=False)
-        check_duration(mixer.length / reader.rate)
+        check_duration(mixer.length / reader.rate, longest)
     return held

@@ -20,10 +20,21 @@ def check_format(rate: Hertz, channels: int) -> None:
         raise AudioError("unsupported", f"{channels} channels; the limits are 1 and {MAX_CHANNELS}")
 
 
-def check_duration(duration: Seconds) -> None:
+def check_duration(duration: Seconds, longest: Seconds) -> None:
+    """`longest` is what memory allows."""
     if duration > MAX_DURATION:
         raise AudioError(
             "unsupported",
             f"{duration / 3600:.1f} hours long; the limit is {MAX_DURATION / 3600:.0f}: "
             "cut it with start and end in a manifest",
         )
+    if duration > longest:
+        raise out_of_memory()
+
+
+def out_of_memory() -> AudioError:
+    return AudioError(
+        "out_of_memory",
+        "too long for the memory that this run may use: allow more, or cut it with start and end "
+        "in a manifest",
+    )

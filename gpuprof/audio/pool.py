@@ -1,23 +1,24 @@
 """Decodes a corpus ahead of its consumer, in processes, so that a crash or hang costs one row."""
 
+import math
 import os
 import threading
+import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import Self
 
 from gpuprof.audio.decode import Block, Source
-from gpuprof.audio.waveform import Decoded, assemble
+from gpuprof.audio.limits import out_of_memory
+from gpuprof.audio.process import DecoderProcess, Reading
+from gpuprof.audio.waveform import Audio, assemble
 from gpuprof.audio.window import ClosedError, Window
-from gpuprof.audio.worker import Worker
 from gpuprof.errors import AudioError, GpuprofError
+from gpuprof.processes import LOST, Allocate, plain_bytes
 from gpuprof.units import Seconds
-
-if TYPE_CHECKING:
-    import torch
-
-Result: TypeAlias = Decoded | AudioError
 
 PATIENCE: Seconds = 30
 """How long a decoder may take over one block."""
@@ -25,40 +26,46 @@ STOP_PATIENCE: Seconds = 2
 SLOWEST_UNPACKING = 2e6
 """Bytes a second. Reaching a member may take a pass over its archive."""
 AHEAD_BYTES = 1 << 25
-"""For each worker."""
+"""For each process."""
 REQUEST_BYTES = 1 << 22
 MAX_REQUEST = 32
 ROW_BYTES = 1 << 14
 """The least that a result counts for, so that a run of failures is bounded too."""
 
 
+def new_reading(longest: Seconds = math.inf) -> Reading:
+    return Reading(uuid.uuid4().hex, os.getcwd(), longest)
+
+
 class DecoderPool:
-    """Up to `workers` processes: the first starts now, and others when there is work for them.
+    """Up to `size` processes for each `map`: the first starts now, and others when needed.
 
     Args:
-        device: where long recordings are resampled as they arrive.
+        allocate: gives the memory that samples arrive in.
     """
 
     def __init__(
-        self, workers: int, device: "torch.device | None" = None, patience: Seconds = PATIENCE
+        self, size: int, allocate: Allocate = plain_bytes, patience: Seconds = PATIENCE
     ) -> None:
-        self.workers, self.device, self.patience = max(1, workers), device, patience
-        self.idle = [Worker()]
-        self.runs: set[_Run] = set()
+        self.size, self.allocate, self.patience = max(1, size), allocate, patience
+        self.idle = [DecoderProcess(allocate)]
+        self.feeds: set[_Feed] = set()
 
-    def map(self, items: Iterable[Source | Result]) -> Iterator[Result]:
-        """One result for each item, in order. Items that are results already pass through."""
-        run = _Run(self, items)
-        self.runs.add(run)
+    def map(
+        self, items: Iterable[Source | AudioError], reading: Reading | None = None
+    ) -> Iterator[Audio]:
+        """One result for each item, in order. Errors pass through."""
+        feed = _Feed(self, items, reading or new_reading())
+        self.feeds.add(feed)
         try:
-            yield from run.window
+            yield from feed.window
         finally:
-            run.stop()
-            self.runs.discard(run)
+            feed.stop()
+            self.feeds.discard(feed)
 
     def close(self) -> None:
-        for run in list(self.runs):
-            run.stop()
+        for feed in list(self.feeds):
+            feed.stop()
         while self.idle:
             self.idle.pop().close()
 
@@ -69,21 +76,22 @@ class DecoderPool:
         self.close()
 
 
-class _Run:
-    """One call of `map`: threads that each take a few items at a time to their own worker."""
+class _Feed:
+    """One call of `map`: threads that each take a few items at a time to their own process."""
 
-    def __init__(self, pool: DecoderPool, items: Iterable[Source | Result]) -> None:
-        self.pool = pool
+    def __init__(
+        self, pool: DecoderPool, items: Iterable[Source | AudioError], reading: Reading
+    ) -> None:
+        self.pool, self.reading = pool, reading
         self.items = enumerate(items)
         self.taken = 0
         self.lock = threading.Lock()
-        self.window: Window[Result] = Window(AHEAD_BYTES * pool.workers)
-        self.folder = os.getcwd()
-        self.lanes = [_Lane(self) for _ in range(pool.workers)]
+        self.window: Window[Audio] = Window(AHEAD_BYTES * pool.size)
+        self.lanes = [_Lane(self) for _ in range(pool.size)]
         for lane in self.lanes:
             lane.start()
 
-    def take(self, count: int) -> list[tuple[int, Source | Result]]:
+    def take(self, count: int) -> list[tuple[int, Source | AudioError]]:
         with self.lock:
             items = list(islice(self.items, count))
             self.taken += len(items)
@@ -94,89 +102,102 @@ class _Run:
     def stop(self) -> None:
         self.window.close()
         for lane in self.lanes:
-            if lane.busy and (worker := lane.worker):
-                worker.kill()
+            if lane.asked and (decoder := lane.decoder):
+                decoder.kill()
         for lane in self.lanes:
             if lane is not threading.current_thread():  # The collector may run in any thread.
                 lane.join(STOP_PATIENCE)
 
 
 class _Lane(threading.Thread):
-    def __init__(self, run: _Run) -> None:
+    """Attributes:
+    waiting: the sources taken and not yet decoded, of which the decoder has the first `asked`.
+    suspects: how many of them were asked for when a decoder failed, and now go one by one.
+    """
+
+    def __init__(self, feed: _Feed) -> None:
         super().__init__(name="decoder", daemon=True)
-        self.pool, self.window, self.take, self.folder = run.pool, run.window, run.take, run.folder
-        self.worker: Worker | None = None
-        self.busy = False
-        self.received = 0
+        self.pool, self.window, self.take = feed.pool, feed.window, feed.take
+        self.reading = feed.reading
+        self.decoder: DecoderProcess | None = None
+        self.waiting: deque[Source] = deque()
+        self.asked = self.suspects = self.received = 0
 
     def run(self) -> None:
-        count = 1
         try:
-            while not self.window.closed and (items := self.take(count)):
+            count, items = 1, self._take(1)
+            while items and not self.window.closed:
                 self.received = 0
-                self._work_through(items)
-                # Many short files to a request save round trips; long ones must spread out.
+                # Many short files to a request save round trips, and a second request keeps the
+                # decoder busy meanwhile. Long ones must spread out over the lanes.
+                following = self._take(count) if count > 1 else []
+                for index, item in items:
+                    self._deliver(index, item)
                 fitting = len(items) * REQUEST_BYTES // self.received
                 count = max(1, min(fitting, 2 * count, MAX_REQUEST))
+                items = following or self._take(count)
         except ClosedError:
             pass
         except BaseException as error:
             self.window.close(error)
         finally:
-            if self.busy:
+            if self.asked:
                 self._retire()
-            elif self.worker:
-                self.pool.idle.append(self.worker)
+            elif self.decoder:
+                self.pool.idle.append(self.decoder)
 
-    def _work_through(self, items: list[tuple[int, Source | Result]]) -> None:
-        waiting = [item for _, item in items if isinstance(item, Source)]
-        for index, item in items:
-            if isinstance(item, Source):
-                result = self._decode(index, waiting)
-                del waiting[0]
-                self.busy = self.busy and bool(waiting)
-            else:
-                result = item
-                self._reserve(index, item.samples.nbytes if isinstance(item, Decoded) else 0)
+    def _take(self, count: int) -> list[tuple[int, Source | AudioError]]:
+        items = self.take(count)
+        self.waiting.extend(item for _, item in items if isinstance(item, Source))
+        return items
+
+    def _deliver(self, index: int, item: Source | AudioError) -> None:
+        result: Audio = item if isinstance(item, AudioError) else self._decode(index)
+        if isinstance(result, AudioError):
             self._reserve(index, ROW_BYTES)
-            self.window.put(index, result)
-            del result
+        if isinstance(item, Source):
+            self.waiting.popleft()
+            self.asked, self.suspects = max(0, self.asked - 1), max(0, self.suspects - 1)
+        self.window.put(index, result)
 
-    def _decode(self, index: int, waiting: list[Source]) -> Result:
-        """The first of `waiting`. A crash gets a second try: it may not be this file's doing."""
-        patience = self._patience(waiting[0])
-        for _ in range(2):
-            worker = self.worker
+    def _decode(self, index: int) -> Audio:
+        """The first of `waiting`. It takes the blame only for a failure that it had alone."""
+        crashed, patience = False, partial(self._patience, self.waiting[0])
+        while True:
             try:
-                if not (worker and self.busy):
-                    worker = self._request(waiting)
-                return assemble(self._metered(index, worker.blocks(patience)), self.pool.device)
+                return assemble(self._metered(index, self._ask().blocks(patience)))
             except AudioError as error:
                 return error.with_traceback(None)
-            except BlockingIOError:
+            except MemoryError:
                 self._retire()
-                return AudioError("unreadable", f"the decoder hung for {patience:.0f} s")
-            except (EOFError, ConnectionError):
-                started = self.worker is not None and self.worker.ready
+                return out_of_memory()
+            except (BlockingIOError, *LOST) as error:
+                hung = isinstance(error, BlockingIOError)
+                started = self.decoder is not None and self.decoder.ready
+                self.suspects, alone = max(self.suspects, self.asked), self.asked == 1
                 ending = self._retire()
-        if not started:
-            raise GpuprofError(f"the decoding process does not start: {ending}")
-        return AudioError("unreadable", f"the decoder crashed: {ending}")
+            if alone and hung and started:
+                return AudioError("unreadable", f"the decoder hung for {patience():.0f} s")
+            if alone and crashed and started:
+                return AudioError("unreadable", f"the decoder crashed: {ending}")
+            if alone and crashed:
+                raise GpuprofError(f"the decoding process does not start: {ending}")
+            crashed = alone  # The first crash may not be this file's doing.
 
-    def _request(self, sources: list[Source]) -> Worker:
-        folder = None
-        if self.worker is None:
-            folder = self.folder
+    def _ask(self) -> DecoderProcess:
+        """Requests the sources that are due and not yet asked for."""
+        if self.decoder is None:
             try:
-                self.worker = self.pool.idle.pop()
+                self.decoder = self.pool.idle.pop()
             except IndexError:
-                self.worker = Worker()
-        self.busy = True
-        if self.window.closed:
-            raise ClosedError
-        self.worker.wait_until_ready()
-        self.worker.request(sources, folder)
-        return self.worker
+                self.decoder = DecoderProcess(self.pool.allocate)
+        first, due = self.asked, 1 if self.suspects else len(self.waiting)
+        if first < due:
+            self.asked = due
+            if self.window.closed:
+                raise ClosedError
+            self.decoder.request(self.reading, list(islice(self.waiting, first, due)))
+        return self.decoder
 
     def _patience(self, source: Source) -> Seconds:
         if source.member is not None:
@@ -186,7 +207,7 @@ class _Lane(threading.Thread):
 
     def _metered(self, index: int, blocks: Iterator[Block]) -> Iterator[Block]:
         for block in blocks:
-            self._reserve(index, block.samples.nbytes)
+            self._reserve(index, max(ROW_BYTES, block.samples.nbytes))
             yield block
 
     def _reserve(self, index: int, size: int) -> None:
@@ -194,5 +215,5 @@ class _Lane(threading.Thread):
         self.window.reserve(index, size)
 
     def _retire(self) -> str:
-        worker, self.worker, self.busy = self.worker, None, False
-        return worker.close() if worker else ""
+        decoder, self.decoder, self.asked = self.decoder, None, 0
+        return decoder.close() if decoder else ""

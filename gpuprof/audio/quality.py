@@ -1,6 +1,5 @@
 """Whether a recording holds speech that can be measured, and what to know about it if so."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,13 +45,10 @@ class _Measures(NamedTuple):
     upper_band: Decibels
 
 
-def assess(
-    batch: Batch, flags: Sequence[tuple[str, ...]] | None = None, min_speech: Seconds | None = None
-) -> Assessment:
+def assess(batch: Batch, min_speech: Seconds | None = None) -> Assessment:
     """Judges each recording on its own, whatever its gain and the silence around it.
 
     Args:
-        flags: each recording's flags so far, from the decoder.
         min_speech: less is `too_short`; by default `MIN_SPEECH`.
     """
     least = MIN_SPEECH if min_speech is None else min_speech
@@ -69,10 +65,10 @@ def assess(
             "narrow_band": measures.upper_band < NARROW_BAND,
             "little_speech": speech[row] < LITTLE_SPEECH,
         }
-        own = [flag for flag, raised in found.items() if raised]
+        flags = tuple(flag for flag, raised in found.items() if raised)
         result.status.append(status)
         result.detail.append(detail)
-        result.flags.append((*(flags[row] if flags else ()), *own) if status == "ok" else ())
+        result.flags.append(flags if status == "ok" else ())
         if status == "no_speech":
             speech[row] = 0
     return result

@@ -82,7 +82,7 @@ class Mixer:
         covariance = step * channels @ channels.T
         self.covariance = covariance if self.covariance is None else self.covariance + covariance
         if self.weights is None:
-            self.weights = _weights(covariance)
+            self.weights = channel_weights(covariance)
         first, *others = np.flatnonzero(self.weights)
         mono = block[:, first] * self.weights[first]
         for channel in others:
@@ -93,7 +93,7 @@ class Mixer:
         """The weights that suit all blocks so far, if they are not the ones in use."""
         if self.covariance is None or self.weights is None:
             return None
-        weights = _weights(self.covariance)
+        weights = channel_weights(self.covariance)
         return None if np.array_equal(weights, self.weights) else weights
 
     @property
@@ -101,7 +101,8 @@ class Mixer:
         return ("clipped",) if self.clipped > CLIPPED_SHARE * self.length else ()
 
 
-def _weights(covariance: np.ndarray) -> np.ndarray:
+def channel_weights(covariance: np.ndarray) -> np.ndarray:
+    """What each channel counts for in the mix, given how they vary together."""
     power = covariance.diagonal()
     loudest = power.argmax()
     live = power >= DEAD_POWER * power[loudest]

@@ -1,67 +1,70 @@
 """Decoded recordings, and their waveforms at the rate of analysis. Imports torch on first use."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from gpuprof.audio.decode import Block, Decoder, Source
+from gpuprof.audio.limits import out_of_memory
 from gpuprof.audio.samples import to_float
+from gpuprof.errors import AudioError
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 if TYPE_CHECKING:
     import torch
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Decoded:
     """One recording.
 
     Attributes:
         samples: mono, int16 or float32, at `rate`. That is the file's own rate unless the
             recording is long, when it was resampled as it was read.
+        stamp, place: as in its `Block`.
     """
 
     samples: np.ndarray
     rate: int
     duration: Seconds
     flags: tuple[str, ...] = ()
+    stamp: int = 0
+    place: tuple[np.ndarray, int] | None = None
 
-    def waveform(self, device: "torch.device | None" = None) -> "torch.Tensor":
-        """Float32 at 16 kHz. It is resampled on `device`; if there is no need, it stays here."""
-        if self.rate == SAMPLE_RATE:
-            return _tensor(self.samples, None)
+    def waveform(self) -> "torch.Tensor":
+        """Float32 at 16 kHz, on the host."""
         from gpuprof.dsp.resample import resample
 
-        return resample(_tensor(self.samples, device), self.rate)
+        return resample(_tensor(self.samples), self.rate)
 
 
-def _tensor(samples: np.ndarray, device: "torch.device | None") -> "torch.Tensor":
+def _tensor(samples: np.ndarray) -> "torch.Tensor":
     import torch
 
-    from gpuprof.dsp.device import to_device
-
-    values = np.require(to_float(samples), requirements="W")  # torch has no read-only tensors.
-    return to_device(values, device or torch.device("cpu"))
+    return torch.from_numpy(np.require(to_float(samples), None, "W"))  # No tensor is read-only.
 
 
-def assemble(blocks: Iterator[Block], device: "torch.device | None" = None) -> Decoded:
+Audio: TypeAlias = Decoded | AudioError
+"""A recording, or why there is none."""
+
+
+def assemble(blocks: Iterator[Block]) -> Decoded:
     """Takes blocks up to a `last` one. A long recording is never held whole at its own rate."""
     block = next(blocks)
     while not block.last:
-        block, decoded = _resample_run(block, blocks, device)
+        block, decoded = _resample_run(block, blocks)
         if decoded:
             return decoded
-    return Decoded(block.samples, block.rate, len(block.samples) / block.rate, block.flags)
+    samples, rate = block.samples, block.rate
+    return Decoded(samples, rate, len(samples) / rate, block.flags, block.stamp, block.place)
 
 
-def _resample_run(
-    block: Block, blocks: Iterator[Block], device: "torch.device | None"
-) -> tuple[Block, Decoded | None]:
+def _resample_run(block: Block, blocks: Iterator[Block]) -> tuple[Block, Decoded | None]:
     """Returns the block that ended the run, and the recording unless that block withdrew it."""
-    from gpuprof.dsp.device import to_host
     from gpuprof.dsp.resample import resample_blocks
 
     rate, length = block.rate, 0
@@ -74,21 +77,31 @@ def _resample_run(
             if block.last or (block := next(blocks)).first:
                 return
 
-    if rate == SAMPLE_RATE:
-        parts = map(to_float, run())
-    else:
-        parts = map(to_host, resample_blocks((_tensor(part, device) for part in run()), rate))
+    kind, parts = block.samples.dtype, run()
+    if rate != SAMPLE_RATE:
+        resampled = resample_blocks(map(_tensor, run()), rate)
+        kind, parts = np.dtype(np.float32), (part.numpy() for part in resampled)
     joined = bytearray()  # Grows in place, where concatenation would hold everything twice.
     for part in parts:
         joined += np.ascontiguousarray(part).data
     if block.first:
         return block, None
-    return block, Decoded(
-        np.frombuffer(joined, np.float32), SAMPLE_RATE, length / rate, block.flags
-    )
+    samples = np.frombuffer(joined, kind)
+    return block, Decoded(samples, SAMPLE_RATE, length / rate, block.flags, block.stamp)
 
 
-def load(source: Source) -> Decoded:
+def load(source: Source, longest: Seconds = math.inf) -> Decoded:
     """Decodes in this process. A corpus goes through `DecoderPool`, which survives a crash."""
-    with closing(Decoder()) as decoder:
+    with closing(Decoder(longest)) as decoder:
         return assemble(decoder.blocks(source))
+
+
+def load_each(items: Iterable[Source | AudioError], longest: Seconds = math.inf) -> Iterator[Audio]:
+    """As `DecoderPool.map`, in this process."""
+    for item in items:
+        try:
+            yield item if isinstance(item, AudioError) else load(item, longest)
+        except AudioError as error:
+            yield error
+        except MemoryError:
+            yield out_of_memory()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpuprof.dsp.device import map_blocks, to_device
+from gpuprof.dsp.device import CPU, is_gpu, map_blocks, to_device
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.units import HOP, SAMPLE_RATE, Samples
 
@@ -28,7 +28,7 @@ class Batch:
     frame for each whole hop.
 
     Args:
-        waveforms: float32, each of shape (samples,), on any device.
+        waveforms: float32, each of shape (samples,); all on the host, or all on `device`.
         kernels: `fused`, or `torch` for the batched torch forms of Levinson-Durbin and roots.
 
     Attributes:
@@ -43,10 +43,10 @@ class Batch:
         self, waveforms: Sequence[Tensor], device: torch.device, kernels: str = "fused"
     ) -> None:
         self.kernels = kernels
-        self.lengths = np.array([len(waveform) for waveform in waveforms], dtype=np.int64)
+        self.lengths = np.array([waveform.numel() for waveform in waveforms], dtype=np.int64)
         spans = self.lengths + -self.lengths % HOP + GUARD
         self.host_starts = GUARD + np.cumsum(spans) - spans
-        self.samples = _pack(waveforms, self.host_starts, GUARD + int(spans.sum()), device)
+        self.samples = pack(waveforms, spans - self.lengths, device)
         self.device = self.samples.device
         self.starts = to_device(self.host_starts, self.device)
         self.frames = Ragged(self.lengths // HOP, self.device)
@@ -108,16 +108,19 @@ class Batch:
         )[:count]
 
 
-def _pack(
-    waveforms: Sequence[Tensor], starts: np.ndarray, total: int, device: torch.device
-) -> Tensor:
-    """Waveforms on the host cross to the device in one pinned transfer."""
-    on_host = not any(waveform.is_cuda for waveform in waveforms)
-    pinned = on_host and device.type == "cuda" and torch.cuda.is_available()
-    samples = torch.zeros(total, device="cpu" if on_host else device, pin_memory=pinned)
-    for waveform, start in zip(waveforms, starts.tolist(), strict=True):
-        samples[start : start + len(waveform)].copy_(waveform.detach(), non_blocking=True)
-    return samples.to(device, non_blocking=device.type == "cuda")
+@torch.no_grad()
+def pack(waveforms: Sequence[Tensor], gaps: np.ndarray, device: torch.device) -> Tensor:
+    """A guard, then each waveform and its gap of zeros. From the host, that is one transfer."""
+    on_host = all(waveform.is_cpu for waveform in waveforms)
+    zeros = torch.zeros(GUARD + HOP, device=CPU if on_host else device)
+    silences = {gap: zeros[:gap] for gap in np.unique(gaps).tolist()}
+    pieces = [zeros[:GUARD]]
+    for waveform, gap in zip(waveforms, gaps.tolist(), strict=True):
+        pieces += waveform, silences[gap]
+    if not (on_host and is_gpu(device)):
+        return torch.cat(pieces).to(device, torch.float32)
+    pinned = torch.empty(sum(map(len, pieces)), pin_memory=True)
+    return torch.cat(pieces, out=pinned).to(device, non_blocking=True)
 
 
 def shared(

@@ -1,7 +1,7 @@
 """Crossing between host and device, and working through frames in blocks that fit a cache."""
 
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,25 @@ from torch import Tensor
 
 from gpuprof.kernels.threads import spread
 
+CPU = torch.device("cpu")
+
 CPU_BLOCK_VALUES = 1 << 18
 CUDA_BLOCK_VALUES = 1 << 27
+CARD_BYTES_PER_BLOCK_VALUE = 256
+"""A smaller card gets smaller blocks, so that temporaries take a like share of it."""
 BLOCK_STEP = 32
 """Blocks of many rows are a multiple of this, which fills a kernel's lanes."""
+
+
+def is_gpu(device: torch.device) -> bool:
+    """False also for the CUDA device of a trace with fake tensors, which has no card behind it."""
+    return device.type == "cuda" and torch.cuda.is_available()
 
 
 def to_device(values: np.ndarray, device: torch.device) -> Tensor:
     """Uploads without making the host wait for the device."""
     tensor = torch.from_numpy(np.ascontiguousarray(values))
-    if device.type == "cuda" and torch.cuda.is_available():
+    if is_gpu(device):
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
 
@@ -45,10 +54,19 @@ def constant(build: Callable[..., Any]) -> Callable[..., Tensor]:
     def on_device(device: torch.device, *settings: Any, dtype: Any = torch.float32) -> Tensor:
         with torch.inference_mode(False):
             values = torch.as_tensor(on_host(*settings))
-            # A blocking copy, since other streams will read it.
-            return values.to(device, dtype if values.is_floating_point() else None).contiguous()
+            values = (values.to(dtype) if values.is_floating_point() else values).contiguous()
+            return values.to(device)  # Blocking and last, since other streams will read it.
 
     return on_device
+
+
+@cache
+def block_values(device: torch.device) -> int:
+    """The most values in one temporary."""
+    if not is_gpu(device):
+        return CUDA_BLOCK_VALUES if device.type != "cpu" else CPU_BLOCK_VALUES
+    fitting = torch.cuda.get_device_properties(device).total_memory // CARD_BYTES_PER_BLOCK_VALUE
+    return min(CUDA_BLOCK_VALUES, 1 << fitting.bit_length() - 1)
 
 
 def map_blocks(compute: Callable[[slice], Tensor], count: int, width: int, like: Tensor) -> Tensor:
@@ -58,7 +76,7 @@ def map_blocks(compute: Callable[[slice], Tensor], count: int, width: int, like:
         width: values per row in the largest temporary of `compute`.
         like: any tensor on the device.
     """
-    size = max(1, (CUDA_BLOCK_VALUES if like.is_cuda else CPU_BLOCK_VALUES) // width)
+    size = max(1, block_values(like.device) // width)
     size -= size % BLOCK_STEP if size > BLOCK_STEP else 0
     first = compute(slice(0, min(size, count)))
     if count <= size:

@@ -2,13 +2,13 @@
 
 import numpy as np
 from torch import Tensor
-from torchaudio.functional import melscale_fbanks
 
+from gpuprof.dsp.banks import mel_edges, triangles
 from gpuprof.dsp.batch import Batch, shared
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.product import product
 from gpuprof.dsp.spectrum import PRE_EMPHASIS, hamming, power_spectrum
-from gpuprof.units import SAMPLE_RATE, Hertz, Samples
+from gpuprof.units import Hertz, Samples
 
 BANDS = 40
 WINDOW: Samples = 400
@@ -20,12 +20,12 @@ HIGHEST: Hertz = 7600.0
 
 def band_centres() -> np.ndarray:
     """Hz, shape (BANDS,)."""
-    return np.geomspace(700 + LOWEST, 700 + HIGHEST, BANDS + 2)[1:-1] - 700
+    return mel_edges(BANDS, LOWEST, HIGHEST)[1:-1]
 
 
 @constant
-def _filterbank() -> Tensor:
-    return melscale_fbanks(FFT_SIZE // 2 + 1, LOWEST, HIGHEST, BANDS, SAMPLE_RATE)
+def _filterbank() -> np.ndarray:
+    return triangles(mel_edges(BANDS, LOWEST, HIGHEST), FFT_SIZE)
 
 
 @shared

@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor
-from torchaudio.functional import create_dct
 
+from gpuprof.dsp.banks import cosines
 from gpuprof.dsp.batch import Batch, shared
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.mel import BANDS, mel_power
@@ -15,9 +15,7 @@ POWER_FLOOR = 1e-5
 """About 50 dB under the bands of speech at the standard level."""
 
 
-@constant
-def _dct() -> Tensor:
-    return create_dct(CEPSTRA, BANDS, "ortho")
+_cosines = constant(cosines)
 
 
 @shared
@@ -37,7 +35,7 @@ def mfcc(batch: Batch) -> Tensor:
     steps = range(1, DELTA_RADIUS + 1)
     neighbours = [(step, layout.shifted(step), layout.shifted(-step)) for step in steps]
     scale = 2 * sum(step**2 for step in steps)
-    parts = [log_mel(batch) @ _dct(batch.device)]
+    parts = [log_mel(batch) @ _cosines(batch.device, CEPSTRA, BANDS)]
     for _ in range(2):
         track, delta = parts[-1], torch.zeros_like(parts[-1])
         for step, later, earlier in neighbours:

@@ -1,14 +1,16 @@
-"""Any sample rate to 16 kHz: torchaudio's windowed sinc, applied as a matrix product."""
+"""Any sample rate to 16 kHz: a windowed sinc, applied as a matrix product."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor
-from torchaudio.transforms import Resample
 
-from gpuprof.dsp.device import constant, map_blocks
+from gpuprof.dsp.banks import kaiser_sincs
+from gpuprof.dsp.device import constant, map_blocks, to_device
 from gpuprof.dsp.product import product
 from gpuprof.units import SAMPLE_RATE, Samples
 
@@ -22,24 +24,23 @@ ROW_OUTPUTS = 32
 
 
 @lru_cache(maxsize=16)
-def _design(rate: int) -> tuple[Tensor, Samples, Samples]:
+def _design(rate: int) -> tuple[np.ndarray, Samples, Samples]:
     """The filter of shape (inputs, outputs), the inputs between its uses, and its reach."""
     ratio = Fraction(SAMPLE_RATE, rate).limit_denominator(LONGEST_PERIOD)
     outputs, step = ratio.numerator, ratio.denominator
     if ratio == 1:
-        return torch.eye(ROW_OUTPUTS), ROW_OUTPUTS, 0
-    sinc = Resample(step, outputs, "sinc_interp_kaiser", ZERO_CROSSINGS, ROLLOFF, KAISER_BETA)
-    phases = sinc.kernel[:, 0] / sinc.kernel.sum(-1)  # Or a DC offset would leave a faint tone.
+        return np.eye(ROW_OUTPUTS), ROW_OUTPUTS, 0
+    phases, reach = kaiser_sincs(step, outputs, ZERO_CROSSINGS, ROLLOFF, KAISER_BETA)
     periods = -(-ROW_OUTPUTS // outputs)
     shifted = [
-        torch.nn.functional.pad(phases, (period * step, (periods - 1 - period) * step))
+        np.pad(phases, [(0, 0), (period * step, (periods - 1 - period) * step)])
         for period in range(periods)
     ]
-    return torch.cat(shifted).T, periods * step, sinc.width
+    return np.concatenate(shifted).T, periods * step, reach
 
 
 @constant
-def _filter(rate: int) -> Tensor:
+def _filter(rate: int) -> np.ndarray:
     return _design(rate)[0]
 
 
@@ -53,10 +54,31 @@ def _convolve(samples: Tensor, rate: int) -> Tensor:
 
 def resample(waveform: Tensor, rate: int) -> Tensor:
     """A float32 waveform of shape (samples,) at 16 kHz, on the device where it is."""
-    if rate == SAMPLE_RATE or not len(waveform):
-        return waveform
-    (resampled,) = resample_blocks([waveform], rate)
-    return resampled
+    return resample_each(waveform, [len(waveform)], rate)[0] if len(waveform) else waveform
+
+
+def resample_each(signal: Tensor, lengths: Sequence[int], rate: int) -> Sequence[Tensor]:
+    """`resample` of the waveforms that lie end to end in `signal`, none empty, in one product."""
+    waveforms = signal.split(list(lengths))
+    if rate == SAMPLE_RATE:
+        return waveforms
+    matrix, step, reach = _design(rate)
+    span, outputs = matrix.shape
+    counts = np.array(lengths)
+    rows = -(-counts // step) + -(-span // step)
+    # The ends are held, since a step down to zero would ring.
+    stops = np.cumsum(counts)
+    ends = np.stack([stops - counts, stops - 1], 1).ravel()
+    held = np.stack([np.full_like(counts, reach), rows * step - reach - counts], 1).ravel()
+    edges, repeats = to_device(np.stack([ends, held]), signal.device)
+    margins = signal[edges].repeat_interleave(repeats, output_size=int(held.sum()))
+    around = margins.split(held.tolist())
+    padded = torch.cat([*chain(*zip(around[::2], waveforms, around[1::2], strict=True))])
+    resampled = _convolve(padded, rate)
+    kept = -(-counts * outputs // step)
+    sizes = np.stack([kept, rows * outputs - kept], 1).ravel()
+    sizes[-1] -= sizes.sum() - len(resampled)
+    return resampled.split(sizes.tolist())[::2]
 
 
 def resample_blocks(blocks: Iterable[Tensor], rate: int) -> Iterator[Tensor]:
@@ -70,7 +92,6 @@ def resample_blocks(blocks: Iterable[Tensor], rate: int) -> Iterator[Tensor]:
     block = next(pieces, None)
     if block is None:
         return
-    # The ends are held, since a step down to zero would ring.
     pending, received, sent = block[:1].expand(reach), 0, 0
     while (following := next(pieces, None)) is not None:
         pending, received, block = torch.cat([pending, block]), received + len(block), following

@@ -1,1 +1,1 @@
-"""Running a corpus: workers, devices, resume and output tables."""
+"""Runs a module over a corpus: workers, devices, resume and the cache."""

@@ -1,183 +1,102 @@
-"""The batch function: decoded recordings to rows and values. Every engine runs this."""
+"""The module that every run and every public module is: waveforms to verdicts and values."""
 
 import copy
-import logging
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from gpuprof.audio.quality import assess
-from gpuprof.audio.waveform import Decoded
+from gpuprof.audio.quality import Assessment, assess
 from gpuprof.conf.run import RunSettings
 from gpuprof.dsp.batch import Batch
-from gpuprof.dsp.device import to_host
-from gpuprof.engine.devices import CPU
-from gpuprof.engine.outcome import FLAG_SEPARATOR, Outcome, concatenate
-from gpuprof.errors import AudioError, GpuprofError
-from gpuprof.units import SAMPLE_RATE, Seconds
-
-logger = logging.getLogger(__name__)
-
-Compute = Callable[[Batch], dict[str, Tensor]]
-"""Gives one row a recording; or one a frame, if it has a true attribute `per_frame`."""
-Transform = Callable[[Tensor, int], Tensor]
-"""Changes a 16 kHz waveform, given its row's index."""
-
-LEAST_SECONDS = 0.25
-"""What a failed or tiny recording counts for, so that a pack's rows are bounded too."""
-ALLOCATION_FAILURES = ("out of memory", "OUT_OF_MEMORY", "ALLOC_FAILED", "can't allocate memory")
-ROW_TYPES = {
-    "status": pa.string(),
-    "detail": pa.string(),
-    "duration": pa.float64(),
-    "speech_duration": pa.float64(),
-    "flags": pa.string(),
-}
+from gpuprof.dsp.device import is_gpu, to_device
+from gpuprof.dsp.precision import full_precision
+from gpuprof.units import SAMPLE_RATE
 
 
-def seconds_of(audio: Decoded | AudioError) -> Seconds:
-    return LEAST_SECONDS if isinstance(audio, AudioError) else max(LEAST_SECONDS, audio.duration)
-
-
-@dataclass
-class Pack:
-    """Consecutive recordings from row `first` on, decoded but not yet on a device."""
-
-    first: int
-    audio: list[Decoded | AudioError]
-
-    @property
-    def seconds(self) -> Seconds:
-        return sum(map(seconds_of, self.audio))
-
-    def halves(self) -> tuple["Pack", "Pack"]:
-        middle = len(self.audio) // 2
-        return Pack(self.first, self.audio[:middle]), Pack(self.first + middle, self.audio[middle:])
-
-
-class Analysis:
-    """Checks the quality of a pack and computes its values. Threads may share it.
-
-    Attributes:
-        budget: audio seconds for the next pack. It shrinks when a device runs out of memory.
+class Analysed(NamedTuple):
+    """Attributes:
+    assessment: of the waveforms that were not None.
+    values, frames: as in an `Outcome`, with the values still on their device.
     """
 
-    def __init__(
-        self,
-        recordings: pa.Table,
-        compute: Compute,
-        settings: RunSettings,
-        budget: Seconds,
-        transform: Transform | None = None,
-    ) -> None:
-        self.names = recordings.select(["id", "path"])
-        self.compute, self.settings, self.transform = compute, settings, transform
-        self.budget = budget
-        self._copies: dict[torch.device, Compute] = {}
-        self._copying = threading.Lock()
+    assessment: Assessment
+    values: dict[str, Tensor]
+    frames: np.ndarray | None
 
-    def __call__(self, pack: Pack, device: torch.device) -> Outcome:
-        try:
-            with torch.autocast(device.type, enabled=False):  # The caller's may be on.
-                return self._analyse(pack, device)
-        except (MemoryError, RuntimeError) as error:
-            if not _is_out_of_memory(error):
-                raise
-        # Outside the handler, whose traceback holds the failed attempt's tensors.
-        if device.type == "cuda":
-            torch.cuda.empty_cache()
-        if len(pack.audio) > 1:
-            self.budget = min(self.budget, pack.seconds / 2)
-            logger.info("%s ran out of memory: batches now hold %.0f s.", device, self.budget)
-            return concatenate([self(half, device) for half in pack.halves()])
-        if device != CPU:
-            logger.info("One recording does not fit on %s and is analysed on the CPU.", device)
-            return self(pack, CPU)
-        # No row is written: a later run with more memory can give the true one.
-        path = self.names["path"][pack.first].as_py()
-        raise GpuprofError(f"not enough memory to analyse {path}")
 
-    def usable(self, pack: Pack, device: torch.device) -> tuple[Batch | None, list[dict[str, Any]]]:
-        """The batch of the recordings that are `ok`, if any, and every recording's row."""
-        rows: list[dict[str, Any]] = []
-        decoded, waveforms, flags = [], [], []
-        for number, audio in enumerate(pack.audio, pack.first):
-            if isinstance(audio, AudioError):
-                rows.append({"status": audio.status, "detail": audio.detail, "flags": ""})
-                continue
-            waveform, duration = audio.waveform(device), audio.duration
-            if self.transform is not None:
-                changed = self.transform(waveform, number)
-                duration = duration if len(changed) == len(waveform) else len(changed) / SAMPLE_RATE
-                waveform = changed
-            rows.append({"duration": duration})
-            decoded.append(rows[-1])
-            waveforms.append(waveform)
-            flags.append(audio.flags)
-        if not decoded:
-            return None, rows
+class Analysis(nn.Module):
+    """Judges each recording, and computes values of those that are `ok`. Threads can share it.
 
-        batch = Batch(waveforms, device, self.settings.kernels)
-        found = assess(batch, flags, self.settings.min_speech)
-        for index, row in enumerate(decoded):
-            row["status"], row["detail"] = found.status[index], found.detail[index]
-            row["speech_duration"] = float(found.speech_duration[index])
-            row["flags"] = FLAG_SEPARATOR.join(found.flags[index])
-        good = [w for w, status in zip(waveforms, found.status, strict=True) if status == "ok"]
-        if len(good) == len(waveforms):
-            return batch, rows
-        return Batch(good, device, self.settings.kernels) if good else None, rows
+    Args:
+        compute: a module from a `Batch` to tensors, with one row a recording; or one a frame, if
+            it has a true attribute `per_frame`.
+    """
+
+    def __init__(self, compute: Any, settings: RunSettings) -> None:
+        super().__init__()
+        self.compute = compute
+        self.kernels, self.min_speech = settings.kernels, settings.min_speech
 
     @torch.no_grad()
-    def _analyse(self, pack: Pack, device: torch.device) -> Outcome:
-        batch, rows = self.usable(pack, device)
-        if device == CPU and len(rows) == 1:
-            pack.audio.clear()  # No second attempt needs it, and hours of audio are now held twice.
+    @full_precision()
+    def analyse(self, waveforms: list[Tensor | None], device: torch.device) -> Analysed:
+        """Takes the waveforms out of their list, so that hours of audio are not held twice.
+
+        Args:
+            waveforms: as a `Batch` takes them; None for a recording that has none.
+        """
+        present = np.array([waveform is not None for waveform in waveforms])
+        batch, assessment = self.usable(waveforms, device)
+        ok = present.copy()
+        ok[present] = [status == "ok" for status in assessment.status]
         if batch is None:  # Silence, only to learn the names and shapes of the values.
-            batch = Batch([torch.zeros(SAMPLE_RATE)], device, self.settings.kernels)
-        values = {name: to_host(v) for name, v in self._compute_on(device)(batch).items()}
+            batch = Batch([torch.zeros(SAMPLE_RATE)], device, self.kernels)
+        values = self.compute(batch)
+        if not getattr(self.compute, "per_frame", False):
+            return Analysed(assessment, {n: _spread_out(v, ok) for n, v in values.items()}, None)
+        frames = np.zeros(len(ok), np.int64)
+        frames[ok] = batch.frames.lengths[: ok.sum()]
+        return Analysed(assessment, {n: v[: frames.sum()] for n, v in values.items()}, frames)
 
-        table = self.names.slice(pack.first, len(rows))
-        for name, kind in ROW_TYPES.items():
-            table = table.append_column(name, pa.array([row.get(name) for row in rows], kind))
-        ok = np.array([row["status"] == "ok" for row in rows])
-        if getattr(self.compute, "per_frame", False):
-            frames = _spread_out(batch.frames.lengths, ok)
-            return Outcome(table, {name: v[: frames.sum()] for name, v in values.items()}, frames)
-        return Outcome(table, {name: _spread_out(v, ok) for name, v in values.items()})
+    @full_precision()
+    def usable(
+        self, waveforms: list[Tensor | None], device: torch.device
+    ) -> tuple[Batch | None, Assessment]:
+        """The batch of the recordings that are `ok`, if any. It empties the list too."""
+        given = [waveform for waveform in waveforms if waveform is not None]
+        waveforms.clear()
+        if not given:
+            return None, Assessment([], [], np.zeros(0), [])
+        batch = Batch(given, device, self.kernels)
+        if len(given) == 1:
+            given.clear()
+        assessment = assess(batch, self.min_speech)
+        ok = [status == "ok" for status in assessment.status]
+        if all(ok):
+            return batch, assessment
+        return Batch([*compress(given, ok)], device, self.kernels) if any(ok) else None, assessment
 
-    def _compute_on(self, device: torch.device) -> Compute:
-        """A module whose tensors are elsewhere is copied, so the caller's stays where it is."""
-        with self._copying:
-            if device not in self._copies:
-                compute = self.compute
-                if isinstance(compute, nn.Module):
-                    tensors = chain(compute.parameters(), compute.buffers())
-                    if any(tensor.device != device for tensor in tensors):
-                        compute = copy.deepcopy(compute).to(device)
-                self._copies[device] = compute
-            return self._copies[device]
+    def on(self, device: torch.device) -> Self:
+        """Itself if it is there, and else a copy. Any stream of the device may then use it."""
+        homes = {tensor.device for tensor in chain(self.parameters(), self.buffers())}
+        placed = self if homes <= {device} else copy.deepcopy(self).to(device)
+        for used in filter(is_gpu, homes | {device}):
+            torch.cuda.synchronize(used)
+        return placed
+
+    def identity(self) -> Sequence[object]:
+        """All but the audio and the code that decides its rows."""
+        return self.compute.fingerprint(), self.kernels, self.min_speech
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    """cuFFT, cuBLAS and torch's CPU allocator raise a plain `RuntimeError`."""
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
-        return True
-    return any(words in str(error) for words in ALLOCATION_FAILURES)
-
-
-def _spread_out(values: np.ndarray, ok: np.ndarray) -> np.ndarray:
+def _spread_out(values: Tensor, ok: np.ndarray) -> Tensor:
     """Puts the values of the usable recordings in their rows."""
     if ok.all():
         return values
-    blank = np.nan if values.dtype.kind == "f" else 0
-    spread = np.full((len(ok), *values.shape[1:]), blank, values.dtype)
-    spread[ok] = values[: ok.sum()]
-    return spread
+    blank = torch.nan if values.is_floating_point() else 0
+    spread = values.new_full((len(ok), *values.shape[1:]), blank)
+    return spread.index_copy_(0, to_device(np.flatnonzero(ok), values.device), values[: ok.sum()])

@@ -17,9 +17,17 @@ logger = logging.getLogger(__name__)
 ABANDONED_SECONDS = 24 * 3600
 
 
+def cache_home() -> Path:
+    if chosen := os.environ.get("GPUPROF_CACHE"):
+        return Path(chosen)
+    # A container's user may have no home at all, and then nothing can be written.
+    home = Path(os.path.expanduser("~"))
+    default = (home if home.is_absolute() else Path(os.devnull)) / ".cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or default) / "gpuprof"
+
+
 def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("GPUPROF_CACHE") or home / "gpuprof") / "features"
+    return cache_home() / "features"
 
 
 def stored_rows() -> Counter[str]:

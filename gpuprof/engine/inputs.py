@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from gpuprof.audio.arrays import from_array
+from gpuprof.audio.arrays import from_arrays
+from gpuprof.audio.waveform import Audio
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine.run import Audio
 from gpuprof.errors import AudioError, UsageError
 from gpuprof.units import SAMPLE_RATE
 
@@ -63,11 +63,7 @@ class Inputs:
 
     def audio(self, recordings: pa.Table) -> Iterator[Audio]:
         """The arrays of these rows."""
-        for position in recordings["id"].to_pylist():
-            try:
-                yield from_array(*self.arrays[int(position)])
-            except AudioError as error:
-                yield error
+        return from_arrays(self.arrays[int(position)] for position in recordings["id"].to_pylist())
 
     def as_manifest(self, labels: Any, folder: Path) -> Path:
         """Writes a corpus for training, which reads its audio more than once.
@@ -85,7 +81,7 @@ class Inputs:
         for position, audio in enumerate(self.audio(self.recordings()) if self.arrays else ()):
             paths.append(str(folder / f"{position}.wav"))
             # An empty file makes an unusable array a skipped row, as an unusable file is.
-            samples: Any = [] if isinstance(audio, AudioError) else audio.waveform().cpu().numpy()
+            samples: Any = [] if isinstance(audio, AudioError) else audio.waveform().numpy()
             soundfile.write(paths[-1], samples, SAMPLE_RATE, "FLOAT")
         manifest = folder / "labels.csv"
         table.assign(path=paths).to_csv(manifest, index=False)

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from gpuprof.conf.schema import Config, FeatureSettings
-from gpuprof.engine.devices import CPU, resolve_device
+from gpuprof.dsp.device import CPU
+from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
 from gpuprof.features.stream import Stream
@@ -77,8 +78,9 @@ def _learnt_stream(name: str, source: Extractor, settings: FeatureSettings) -> S
 
 
 def _home(config: Config) -> torch.device:
-    """Ray's driver may have no GPU, and only sends the model on."""
-    return CPU if config.engine == "ray" else resolve_device(config.device)
+    """A process that may only send the model on to others needs no GPU for it."""
+    sends = config.engine == "ray" or config.device == "all"
+    return CPU if sends else resolve_device(config.device)
 
 
 def _open(load: Callable[..., Any], name: ModelName, device: torch.device) -> Any:

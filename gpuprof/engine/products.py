@@ -1,31 +1,28 @@
 """What `extract`, `profile` and `tracks` compute, and the table that each makes of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from torch import nn
 
-from gpuprof.engine.outcome import FLAG_SEPARATOR, Outcome
-from gpuprof.engine.tracks import FrameTracks
+from gpuprof.conf.run import RunSettings
+from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.fingerprint import code_version, modules_in
+from gpuprof.engine.outcome import Outcome, named
 from gpuprof.features.extractor import Extractor
+from gpuprof.features.tracks import FrameTracks
 from gpuprof.models.model import Model
+from gpuprof.output.columns import FLAG_SEPARATOR, gender_names, lists, nullable
 from gpuprof.units import FRAME_RATE
 
 
-class Product(ABC):
+class Product(Analysis, ABC):
     """Attributes:
-    compute: for `map_batches`.
     widths: of the table's list columns.
     """
 
-    compute: nn.Module
     widths: Mapping[str, int] = {}
-
-    @abstractmethod
-    def fingerprint(self) -> str:
-        """Changes whenever the same audio would give other values."""
 
     @abstractmethod
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
@@ -33,74 +30,67 @@ class Product(ABC):
 
 
 class Extraction(Product):
+    """Attributes:
+    columns: a name for every value, with supervectors and embeddings spread out as in a CSV.
+    """
+
     compute: Extractor
 
-    def __init__(self, extractor: Extractor) -> None:
-        self.compute = extractor
+    def __init__(self, extractor: Extractor, settings: RunSettings) -> None:
+        super().__init__(extractor, settings)
         self.widths = {name: s.width for name, s in extractor.streams.items() if not s.columns}
-        self.columns: dict[str, list[str]] = {}
+        self._named: dict[str, list[str]] = {}
         taken: set[str] = set()
         for name, stream in extractor.streams.items():
-            self.columns[name] = [f"{name}_{c}" if c in taken else c for c in stream.columns]
+            self._named[name] = [f"{name}_{c}" if c in taken else c for c in stream.columns]
             taken.update(stream.columns)
 
     @property
-    def flat_columns(self) -> list[str]:
-        """A name for every value, with supervectors and embeddings spread out as in a CSV."""
+    def columns(self) -> list[str]:
         return [
             column
-            for name, columns in self.columns.items()
+            for name, columns in self._named.items()
             for column in columns or (f"{name}_{index}" for index in range(self.widths[name]))
         ]
 
-    def fingerprint(self) -> str:
-        streams = [stream.fingerprint() for stream in self.compute.streams.values()]
-        return repr((self.compute.settings, streams))
-
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
-        columns = _columns_of(outcome.rows)
-        for name, names in self.columns.items():
+        columns = _columns_of(named(outcome.verdicts, recordings))
+        for name, names in self._named.items():
             values = outcome.values[name]
             if names:
-                columns.update(zip(names, map(nullable, values.T), strict=True))
+                columns.update(zip(names, map(nullable, values.T.copy()), strict=True))
             else:
-                columns[name] = _lists(values)
+                columns[name] = lists(values)
         return pa.table(columns)
 
 
 class Profiling(Product):
     compute: Model
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, settings: RunSettings) -> None:
         model.fetch()  # Once and now, not in every thread's first batch.
-        self.compute = model
+        super().__init__(model, settings)
 
-    def fingerprint(self) -> str:
-        return self.compute.fingerprint()
+    def identity(self) -> Sequence[object]:
+        """A model's parts are found by name, so no import leads to their code."""
+        return *super().identity(), code_version(*modules_in("gpuprof.models"))
 
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
         """What the model gives as true or false is a flag."""
-        columns = _columns_of(outcome.rows)
+        columns = _columns_of(named(outcome.verdicts, recordings))
         for name in self.compute.columns:
             values = outcome.values[name]
             columns[name] = gender_names(values) if name == "gender" else nullable(values)
-        raised = {name: values for name, values in outcome.values.items() if values.dtype == bool}
-        flags = [
-            FLAG_SEPARATOR.join(filter(None, [own, *(n for n in raised if raised[n][row])]))
-            for row, own in enumerate(columns["flags"].to_pylist())
-        ]
+        flags = columns["flags"].to_pylist()
+        for name, values in outcome.values.items():
+            for row in np.flatnonzero(values) if values.dtype == bool else ():
+                flags[row] = FLAG_SEPARATOR.join(filter(None, [flags[row], name]))
         columns["flags"] = pa.array(flags, pa.string())
         return pa.table(columns)
 
 
 class Tracking(Product):
     compute: FrameTracks
-
-    def __init__(self, tracks: FrameTracks) -> None:
-        self.compute = tracks
-
-    def fingerprint(self) -> str:
-        return repr((self.compute.settings, list(self.compute.extractor.streams)))
 
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
         """A recording with no frames keeps one row, for its status."""
@@ -111,29 +101,12 @@ class Tracking(Product):
         absent = (outcome.frames == 0)[owner]
         frame = pa.array(np.cumsum(~absent) - 1, mask=absent)
         start = recordings["start"].fill_null(0).to_numpy()[owner]
-        columns = _columns_of(outcome.rows.select(["id", "path", "status", "detail"]).take(owner))
+        leading = named(outcome.verdicts.select(["status", "detail"]), recordings)
+        columns = _columns_of(leading.take(owner))
         columns["time"] = pa.array((start + (position + 0.5) / FRAME_RATE).round(6), mask=absent)
         columns.update({name: nullable(v).take(frame) for name, v in outcome.values.items()})
         return pa.table(columns)
 
 
-def nullable(values: np.ndarray) -> pa.Array:
-    """Null in place of whatever is not finite."""
-    finite = np.isfinite(values)
-    return pa.array(values, mask=None if finite.all() else ~finite)
-
-
-def gender_names(female: np.ndarray) -> pa.Array:
-    return pa.array(np.where(female >= 0.5, "female", "male"), mask=np.isnan(female))
-
-
 def _columns_of(table: pa.Table) -> dict[str, pa.Array]:
     return dict(zip(table.column_names, table.columns, strict=True))
-
-
-def _lists(values: np.ndarray) -> pa.Array:
-    """One list a row; null where nothing was measured."""
-    measured = np.isfinite(values).any(1)
-    offsets = pa.array(np.append(0, np.cumsum(measured * values.shape[1])), pa.int32())
-    kept = values if measured.all() else values[measured]
-    return pa.ListArray.from_arrays(offsets, nullable(kept.ravel()), mask=pa.array(~measured))

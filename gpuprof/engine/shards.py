@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpuprof.conf.run import RunSettings, parse_shard
-from gpuprof.engine.output import Output
-from gpuprof.engine.pooling import speaker_numbers
 from gpuprof.errors import UsageError
+from gpuprof.output.destination import Output
+from gpuprof.output.pooling import speaker_numbers
 
 NAME = re.compile(r"shard-(?P<index>\d+)-(?P<run>of-(?P<count>\d+)-[0-9a-f]+\.\w+)")
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine.devices import resolve_device
+from gpuprof.dsp.precision import full_precision
+from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.estimates import GROUPS, Baselines, constant_guess
 from gpuprof.evaluation.outputs import make_folder
@@ -28,6 +29,7 @@ from gpuprof.models.store import load_model, locate
 WITHOUT_TRAINING = ("labels", "subgroups", "duration")
 
 
+@full_precision()
 def evaluate(
     inputs: Sequence[str | Path], model: str | Path, output: str | Path, config: Config
 ) -> int:

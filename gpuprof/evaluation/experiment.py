@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine.cache import only_streams
-from gpuprof.engine.devices import resolve_device
+from gpuprof.dsp.precision import full_precision
+from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.evaluation.estimates import training_baselines
 from gpuprof.evaluation.kalluri import model_with_ubm
 from gpuprof.evaluation.metrics import Json
@@ -36,6 +36,7 @@ def experiment(inputs: Sequence[str | Path], output: str | Path, config: Config)
     return announce(run_experiment(recordings, Path(output), config), Path(output))
 
 
+@full_precision()
 def run_experiment(
     recordings: pa.Table, output: Path, config: Config, validate: Method | None = None
 ) -> Json:
@@ -48,7 +49,7 @@ def run_experiment(
     fixed = [name for name, stream in extractor.streams.items() if not hasattr(stream, "fit")]
     make_folder(output)
 
-    study = Study(recordings, split, only_streams(extractor, fixed).to(device), config)
+    study = Study(recordings, split, extractor.only(fixed).to(device), config)
     validation = Validation(study.truth, split.people, validate) if validate else None
     for number, fold in enumerate(split.folds, start=1):
         if not split.own and not validate:

@@ -9,8 +9,6 @@ from gpuprof.conf.system import MEMBERS, SystemSettings
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.speech import speech
-from gpuprof.engine.cache import only_streams
-from gpuprof.engine.cache_keys import code_version
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.comparison import Comparison, Variants
 from gpuprof.evaluation.splits import training_speakers
@@ -50,7 +48,7 @@ class Crop:
         return waveform[kept[0] * HOP : (kept[-1] + 1) * HOP] if kept else waveform
 
     def key(self, row: int) -> str:
-        return f"crop {self.seconds} {code_version(__name__)}"
+        return f"crop {self.seconds}"
 
 
 def duration(trial: Trial) -> Variants:
@@ -72,7 +70,7 @@ def model_with_ubm(location: str, device: torch.device) -> Model:
 def foreign_ubm(trial: Trial) -> Variants:
     config, settings = trial.config, _settings(trial, ["fstats"])
     model = model_with_ubm(config.analyses.ubm, trial.device)
-    extractor = only_streams(model.extractor, ["fstats"])
+    extractor = model.extractor.only(["fstats"])
     dataset = trial.extract(trial.fold.train, extractor)
     foreign = Fitted(extractor, trial.learn(dataset, settings))
     heard = training_speakers(model, config.analyses.ubm, trial.recordings)

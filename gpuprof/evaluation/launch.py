@@ -23,11 +23,14 @@ from hydra.types import HydraContext, RunMode
 
 from gpuprof.conf.load import CONFIG_NAME, hydra_session
 from gpuprof.conf.schema import Config
-from gpuprof.errors import GpuprofError, UsageError
+from gpuprof.dsp.device import CPU
+from gpuprof.engine.devices.choice import resolve_device
+from gpuprof.errors import GpuprofError, UsageError, first_line
 from gpuprof.evaluation.experiment import run_experiment
 from gpuprof.evaluation.outputs import make_folder, read_metrics
 from gpuprof.evaluation.trial import side_by_side
 from gpuprof.evaluation.validation import Method
+from gpuprof.kernels.cards import usable_gpu
 from gpuprof.models.systems import streams_of
 
 logger = logging.getLogger(__name__)
@@ -74,7 +77,7 @@ def run_launched(
     points: list[Point], recordings: pa.Table, for_hydra: list[str], output: Path
 ) -> None:
     extracting, fitting = _by_work(points)
-    on_this_cpu = "hydra/launcher=joblib" in for_hydra and not torch.cuda.is_available()
+    on_this_cpu = "hydra/launcher=joblib" in for_hydra and not usable_gpu()
     if on_this_cpu and len(extracting) == 1 and len(fitting) > 1:
         # All jobs would wait for the one that extracts, and it has only its share of the cores.
         _run_point(extracting[0], recordings)
@@ -133,7 +136,8 @@ def _launch(points: list[Point], recordings: pa.Table, for_hydra: list[str], out
 @contextmanager
 def _own_share(config: Config, locks: Path) -> Iterator[Config]:
     """Gives a job the first seat free on this node; seats go round the GPUs."""
-    gpus = torch.cuda.device_count() if config.device in ("auto", "cuda", "all") else 0
+    any_gpu = config.device in ("auto", "cuda", "all") and resolve_device(config.device) != CPU
+    gpus = torch.cuda.device_count() if any_gpu else 0
     for seat in itertools.count():
         try:
             held = FileLock(locks / f"{socket.gethostname()}-{seat}").acquire(blocking=False)
@@ -157,7 +161,3 @@ def _run_point(point: Point, recordings: pa.Table) -> None:
             cause = f"{error}\n" if known else f"{error!r}\n\n{traceback.format_exc()}"
             make_folder(point.folder)
             (point.folder / ERROR_FILE).write_text(cause, encoding="utf-8")
-
-
-def first_line(message: object) -> str:
-    return str(message).strip().partition("\n")[0]

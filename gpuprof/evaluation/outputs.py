@@ -17,10 +17,10 @@ import yaml
 
 from gpuprof import __version__
 from gpuprof.conf.schema import Config
-from gpuprof.engine.tables import atomic, beyond_ascii, write_tables
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.estimates import Estimates, Truth
 from gpuprof.evaluation.metrics import Json
+from gpuprof.output.tables import atomic, beyond_ascii, write_tables
 
 logger = logging.getLogger(__name__)
 

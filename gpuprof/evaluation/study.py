@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from gpuprof.conf.evaluation import ANALYSES
 from gpuprof.conf.schema import Config
-from gpuprof.engine.cache import cached_collect, only_streams
-from gpuprof.engine.cache_keys import digest, recording_keys
+from gpuprof.engine.cache import cached_collect
+from gpuprof.engine.fingerprint import digest, recording_keys
 from gpuprof.errors import UsageError
 from gpuprof.evaluation import jaid, kalluri, outputs, report
 from gpuprof.evaluation.correlations import correlate
@@ -41,7 +41,7 @@ class Study:
         self.recordings, self.split, self.config = recordings, split, config
         self.truth = truth_of(recordings)
         self.statuses, _ = cached_collect(
-            recordings, common if config.cache else only_streams(common, []), config
+            recordings, common if config.cache else common.only([]), config
         )
         self.ok = np.array(self.statuses["status"].to_pylist()) == "ok"
         if not self.ok[split.tested].any():

@@ -18,9 +18,9 @@ from gpuprof import __version__
 from gpuprof.conf.load import check_keys, hydra_session, load_config, split_paths
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine.cache_keys import digest, recording_keys
-from gpuprof.errors import UsageError
-from gpuprof.evaluation.launch import ERROR_FILE, LOCKS, Point, first_line, run_here, run_launched
+from gpuprof.engine.fingerprint import digest, recording_keys
+from gpuprof.errors import UsageError, first_line
+from gpuprof.evaluation.launch import ERROR_FILE, LOCKS, Point, run_here, run_launched
 from gpuprof.evaluation.outputs import METRICS, exit_status, make_folder, read_metrics
 from gpuprof.evaluation.ranking import Entry, write_ranking
 from gpuprof.evaluation.splits import make_split

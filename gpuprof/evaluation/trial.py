@@ -14,10 +14,9 @@ from torch import Tensor
 from gpuprof.conf.schema import Config
 from gpuprof.conf.system import SystemSettings
 from gpuprof.dsp.device import to_host
-from gpuprof.engine.analysis import Transform
 from gpuprof.engine.cache import cached_collect
-from gpuprof.engine.devices import resolve_device
-from gpuprof.engine.training import prepare, to_dataset
+from gpuprof.engine.devices.choice import resolve_device
+from gpuprof.engine.workers.step import Transform
 from gpuprof.evaluation.estimates import Estimates
 from gpuprof.evaluation.splits import Fold
 from gpuprof.features.extractor import Extractor
@@ -25,6 +24,7 @@ from gpuprof.kernels.threads import single_threaded_pool
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.system import System
 from gpuprof.models.systems import fit_system, streams_of
+from gpuprof.training.fit import prepare, to_dataset
 
 Task = TypeVar("Task")
 

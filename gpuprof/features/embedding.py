@@ -20,6 +20,8 @@ from gpuprof.features.tokens import speech_tokens
 CHUNK_TOKENS = 256
 """An encoder's values drift with the length that it hears, so no chunk outlasts a sentence."""
 PADDING_TOKENS = 16
+CUDA_PADDING_TOKENS = 32
+"""Each padded length is a pass of its own, and a GPU needs thousands of tokens in a pass."""
 TURN_TOKENS = 20
 
 
@@ -80,7 +82,8 @@ class Embedding(Stream):
         encoder = checkpoint.open(device, self.settings.embedding.precision)
         windows, level = batch.samples.unfold(0, encoder.window, 1), gain(batch)
         start, stop, owner = _even_chunks(tokens)
-        padded = stop - start + (start - stop) % PADDING_TOKENS
+        coarse = device.type == "cuda" and encoder.ignores_padding
+        padded = stop - start + (start - stop) % (CUDA_PADDING_TOKENS if coarse else PADDING_TOKENS)
 
         def encode(alike: np.ndarray, block: slice) -> Tensor:
             chunks = alike[block]

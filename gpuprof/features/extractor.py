@@ -1,6 +1,6 @@
 """Several streams over one batch, sharing its tracks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp.batch import Batch
+from gpuprof.dsp.precision import full_precision
 from gpuprof.errors import UsageError
 from gpuprof.features.alignment import aligned
 from gpuprof.features.stream import Stream
@@ -46,6 +47,25 @@ class Extractor(nn.Module):
             self.add_module(name, stream)
 
     @torch.no_grad()
+    @full_precision()
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         batch = aligned(batch) if self.settings.for_model else batch
         return {name: stream(batch) for name, stream in self.streams.items()}
+
+    def fingerprint(self) -> str:
+        """Changes whenever settings or learnt parameters would change the values."""
+        return " ".join(stream.fingerprint() for stream in self.streams.values())
+
+    def fetch(self) -> None:
+        """Downloads whatever the streams need and do not hold."""
+        for stream in self.streams.values():
+            if fetch := getattr(stream, "fetch", None):
+                fetch()
+
+    def only(self, names: Iterable[str]) -> "Extractor":
+        """An extractor that shares these streams, and what they have learnt, with this one."""
+        subset = Extractor(self.settings, [])
+        for name in names:
+            subset.streams[name] = self.streams[name]
+            subset.add_module(name, self.streams[name])
+        return subset

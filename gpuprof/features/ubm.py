@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gpuprof.dsp.device import map_blocks
+from gpuprof.dsp.precision import full_precision
 from gpuprof.dsp.product import product
 
 VARIANCE_FLOOR = 1e-3
@@ -24,10 +25,7 @@ def expand(frames: Tensor) -> Tensor:
 
 def posteriors(expanded: Tensor, natural: Tensor) -> Tensor:
     """Each component's share of each frame, from `expand` and `Ubm.natural_parameters`."""
-    # Large terms cancel in this product, which TF32 would ruin.
-    if expanded.is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32":
-        expanded, natural = expanded.double(), natural.double()
-    scores = product(expanded, natural).float()
+    scores = product(expanded, natural)
     scores = scores.sub_(scores.amax(-1, keepdim=True)).clamp_(min=LEAST_LOG_RATIO).exp_()
     return scores.div_(scores.sum(-1, keepdim=True))
 
@@ -55,10 +53,12 @@ class Ubm(nn.Module):
         offsets = self.weights.log() - spread / 2
         return torch.cat([self.means * precisions, -precisions / 2, offsets[:, None]], 1).T
 
+    @full_precision()
     def forward(self, frames: Tensor) -> Tensor:
         """Posteriors, shape (frames, components)."""
         return posteriors(expand(frames), self.natural_parameters())
 
+    @full_precision()
     def step(self, frames: Tensor, floor: Tensor) -> None:
         """One iteration of EM, on float32 frames on the model's device."""
         natural = self.natural_parameters()

@@ -14,6 +14,8 @@ from gpuprof.errors import UsageError
 
 logger = logging.getLogger(__name__)
 
+MOST_CACHE_MEGABYTES = 256
+
 
 def choose_backend(name: str, device: torch.device) -> str:
     """Resolves `auto`: cuML where it is installed and the device is a GPU."""
@@ -59,7 +61,9 @@ def _fit_with_cuml(gram: Tensor, target: Any, weights: Any, settings: dict[str, 
     with torch.cuda.device_of(gram):
         if gram.is_cuda:
             torch.cuda.synchronize()  # cuML works on a stream of its own.
-        svr = import_module("cuml.svm").SVR(**settings, output_type="numpy")
+        # It allocates its whole cache, by default 1 GiB, and has no use for more than the kernel.
+        megabytes = min(MOST_CACHE_MEGABYTES, 1 + 4 * gram.nbytes // 2**20)
+        svr = import_module("cuml.svm").SVR(**settings, cache_size=megabytes, output_type="numpy")
         # cuML takes column-major input, which the transpose of a symmetric matrix is for free.
         svr.fit(gram.T, target.astype(np.float32), sample_weight=weights.astype(np.float32))
         return svr.support_, svr.dual_coef_, svr.intercept_

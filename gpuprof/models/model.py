@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gpuprof.dsp.batch import Batch
+from gpuprof.dsp.precision import full_precision
 from gpuprof.dsp.speech import speech
 from gpuprof.features.extractor import Extractor
 from gpuprof.models.calibration import Interval
@@ -63,10 +64,12 @@ class Model(nn.Module):
         return output_columns(self.traits)
 
     @torch.no_grad()
+    @full_precision()
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         speech_duration = batch.frames.sum(speech(batch).float()).float() / FRAME_RATE
         return self.estimate(self.extractor(batch), speech_duration)
 
+    @full_precision()
     def estimate(
         self, features: Mapping[str, Tensor], speech_duration: Tensor
     ) -> dict[str, Tensor]:
@@ -110,9 +113,7 @@ class Model(nn.Module):
 
     def fetch(self) -> None:
         """Downloads whatever the streams need and the model does not hold."""
-        for stream in self.extractor.streams.values():
-            if fetch := getattr(stream, "fetch", None):
-                fetch()
+        self.extractor.fetch()
 
     def serialise(self) -> tuple[dict[str, Any], bytes]:
         """Everything that affects the estimates: a description in JSON, and safetensors."""

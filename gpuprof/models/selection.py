@@ -16,6 +16,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from gpuprof.conf.streams import require
 from gpuprof.conf.system import SelectionSettings
+from gpuprof.dsp.precision import full_precision
+from gpuprof.kernels.cards import usable_gpu
 from gpuprof.models.folds import even_order, groups_by_labels, speaker_folds
 from gpuprof.models.normalisation import fit_normaliser
 from gpuprof.models.subsets import EMPTY, Split, Subset, SubsetScorer
@@ -95,9 +97,10 @@ class Selector(SelectorMixin, BaseEstimator):
         self.support_ = np.isin(np.arange(X.shape[1]), candidates[list(chosen)])
         return self
 
+    @full_precision()
     def _select(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Iterable[int]:
         """A wrapper's search over the errors of SVRs."""
-        device = torch.device(self.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(self.device or usable_gpu() or "cpu")
         splits = self._splits(X, y, groups)
         scorer = SubsetScorer(
             X,

@@ -94,10 +94,10 @@ def test_sustained_vowels_pass(jitter, snr):
     assert set(judge(vowels).status) == {"ok"}
 
 
-def test_flags_join_those_of_the_decoder():
+def test_a_narrow_band_and_little_speech_are_flagged():
     telephone = Decoded(signal.resample_poly(SPEECH, 1, 2), 8000, 3).waveform()
-    result = judge([SPEECH, telephone, vowel(Voice(), 0.6).samples], flags=[(), (), ("clipped",)])
-    assert result.flags == [(), ("narrow_band",), ("clipped", "little_speech")]
+    result = judge([SPEECH, telephone, vowel(Voice(), 0.6).samples])
+    assert result.flags == [(), ("narrow_band",), ("little_speech",)]
 
 
 @pytest.mark.corpus

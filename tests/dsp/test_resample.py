@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuprof.dsp.resample import resample, resample_blocks
+from gpuprof.dsp.resample import resample, resample_blocks, resample_each
 
 RATES = [8000, 11_025, 22_050, 32_000, 44_100, 48_000, 192_000]
 
@@ -35,3 +35,13 @@ def test_pieces_give_what_the_whole_does(rate, length, piece):
     assert len(whole) == pytest.approx(length * 16_000 / rate, abs=1)
     pieces = torch.cat(list(resample_blocks(waveform.split(piece), rate)))
     np.testing.assert_allclose(pieces, whole, atol=1e-5)
+
+
+@given(st.sampled_from([*RATES, 16_001]), st.lists(st.integers(1, 3000), min_size=1, max_size=6))
+def test_waveforms_resampled_together_hear_nothing_of_each_other(rate, lengths):
+    signal = torch.randn(sum(lengths), generator=torch.Generator().manual_seed(lengths[0]))
+    together = resample_each(signal, lengths, rate)
+    for found, waveform in zip(together, signal.split(lengths), strict=True):
+        np.testing.assert_allclose(
+            found, torch.cat([*resample_blocks([waveform], rate)]), atol=1e-5
+        )

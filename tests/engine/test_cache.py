@@ -7,14 +7,16 @@ import pytest
 import soundfile
 import torch
 
+from gpuprof.audio.augment import Augmentation
 from gpuprof.conf.load import load_config
 from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.synthesis import Voice, utterance
-from gpuprof.engine import cache, cache_keys
+from gpuprof.engine import cache, fingerprint
 from gpuprof.engine.cache import cached_collect, cached_fit
 from gpuprof.engine.cache_store import Shelf, cache_folder
-from gpuprof.engine.collect import collect
+from gpuprof.engine.run import Run
 from gpuprof.features.extractor import Extractor
+from tests.runs import collect
 
 BOTH = ["formants", "harmonics"]
 
@@ -37,11 +39,13 @@ def computed(monkeypatch):
     """The streams and the count of recordings of each extraction."""
     calls = []
 
-    def spy(recordings, extractor, *rest):
-        calls.append((list(extractor.streams), len(recordings)))
-        return collect(recordings, extractor, *rest)
+    class Watched(Run):
+        def outcomes(self, rows=None):
+            count = len(self.recordings if rows is None else rows)
+            calls.append((list(self.analysis.compute.streams), count))
+            return super().outcomes(rows)
 
-    monkeypatch.setattr(cache, "collect", spy)
+    monkeypatch.setattr(cache, "Run", Watched)
     return calls
 
 
@@ -79,8 +83,9 @@ def test_the_key_is_the_content_and_not_the_name_or_time(folder, computed):
 def test_a_file_that_changes_during_a_run_does_not_poison_its_old_key(folder, monkeypatch):
     expected = extract(folder, using=collect)
     with monkeypatch.context() as patch:
+        pieces = Run.pieces
         patch.setattr(
-            cache, "collect", lambda *given: speak(folder / "100.wav", 300) or collect(*given)
+            Run, "pieces", lambda *given: speak(folder / "100.wav", 300) or pieces(*given)
         )
         extract(folder)
     speak(folder / "100.wav", 100)
@@ -100,19 +105,22 @@ def test_a_setting_reaches_only_the_streams_that_it_affects(folder, computed):
         ("gpuprof.dsp.pitch", [["formants"]]),
         ("gpuprof.kernels.roots", [BOTH]),
         ("gpuprof.audio.decode", [BOTH]),
+        ("gpuprof.audio.augment", [BOTH]),
+        ("gpuprof.features.alignment", [BOTH]),
+        ("gpuprof.features.extractor", [BOTH]),
         ("gpuprof.features.egemaps", []),
     ],
 )
 def test_an_edit_reaches_only_the_streams_that_import_it(
     folder, computed, monkeypatch, request, module, again
 ):
-    cache_keys.code_version.cache_clear()
-    extract(folder)
-    source = cache_keys._source
-    monkeypatch.setattr(cache_keys, "_source", lambda name: source(name) + "#" * (name == module))
-    cache_keys.code_version.cache_clear()
-    request.addfinalizer(cache_keys.code_version.cache_clear)
-    extract(folder)
+    fingerprint.code_version.cache_clear()
+    extract(folder, transform=Augmentation(1))
+    source = fingerprint._source
+    monkeypatch.setattr(fingerprint, "_source", lambda name: source(name) + "#" * (name == module))
+    fingerprint.code_version.cache_clear()
+    request.addfinalizer(fingerprint.code_version.cache_clear)
+    extract(folder, transform=Augmentation(1))
     assert [streams for streams, _ in computed[1:]] == again
 
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -9,20 +11,11 @@ import torch
 
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.read import read_recordings
-from gpuprof.engine import run
-from gpuprof.engine.analysis import Analysis, Pack
-from gpuprof.engine.collect import collect
-from gpuprof.engine.devices import resolve_devices
-from gpuprof.errors import GpuprofError, UsageError
+from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.run import Run, decode_here
+from gpuprof.engine.workers import worker
 from tests.clips import clip, write_clips
-
-
-def lengths(batch):
-    return {"length": torch.tensor(batch.lengths, dtype=torch.float32)[:, None]}
-
-
-def on_cpu(**settings):
-    return RunSettings(device="cpu", **settings)
+from tests.runs import collect, lengths, on_cpu
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +57,8 @@ def test_a_transform_gets_each_waveform_with_its_row(recordings):
 
 
 def test_batches_hold_the_usable_recordings_in_order(recordings):
-    found = [n for batch in run.batches(recordings, on_cpu(batch_seconds=4)) for n in batch.lengths]
+    run = Run(Analysis(None, on_cpu()), recordings, on_cpu(batch_seconds=4))
+    found = [length for batch in run.batches() for length in batch.lengths]
     assert found == [length for length in EXPECTED if length == length]
 
 
@@ -82,7 +76,7 @@ def test_threads_compute_at_once_on_a_core_each(recordings):
 
 
 def test_a_long_recording_runs_alone_on_all_cores(recordings, monkeypatch):
-    monkeypatch.setattr(run, "LONG_SECONDS", 2.4)
+    monkeypatch.setattr(worker, "LONG_SECONDS", 2.4)
 
     def cores(batch):
         return {"cores": torch.full((len(batch),), float(torch.get_num_threads()))}
@@ -92,95 +86,74 @@ def test_a_long_recording_runs_alone_on_all_cores(recordings, monkeypatch):
 
 
 def test_a_lone_recording_is_held_only_in_its_batch_while_it_is_analysed(recordings):
-    decoded = [next(run.decode_here(recordings.slice(1)))]
-    held = weakref.ref(decoded[0])
+    decoded = [next(decode_here(recordings.slice(1)))]
+    held = weakref.ref(decoded[0].samples)
 
     def compute(batch):
         return {"held": torch.tensor([float(held() is not None)])}
 
     audio = (decoded.pop() for _ in range(1))
-    _, values = collect(recordings.slice(1, 1), compute, on_cpu(batch_seconds=1), audio=audio)
+    _, values = collect(
+        recordings.slice(1, 1), compute, on_cpu(batch_seconds=1), audio=lambda _: audio
+    )
     assert values["held"].item() == 0
 
 
 def test_decoding_stays_a_bounded_way_ahead(recordings):
-    decoded, taken = next(run.decode_here(recordings.slice(1))), []
+    decoded, taken = next(decode_here(recordings.slice(1))), []
     audio = (taken.append(row) or decoded for row in range(1000))
     config = on_cpu(workers=2, batch_seconds=1)
-    outcomes = run.map_batches(recordings.take([1] * 1000), lengths, config, audio=audio)
+    many = recordings.take([1] * 1000)
+    outcomes = Run(Analysis(lengths, config), many, config, audio=lambda _: audio).outcomes()
     next(outcomes)
     time.sleep(0.1)
     outcomes.close()
     assert len(taken) <= 4
 
 
-def short_of_memory(error, most):
-    def compute(batch):
-        if len(batch) > most:
-            raise error
+def test_threads_last_from_one_run_to_the_next(recordings):
+    threads = set()
+
+    def note(batch):
+        threads.add(threading.current_thread())
         return lengths(batch)
 
-    return compute
+    for _ in range(3):
+        collect(recordings, note, on_cpu(workers=2, batch_seconds=1))
+    assert len(threads) <= 2
 
 
-@pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError(), MemoryError(), RuntimeError("CUFFT_ALLOC_FAILED")]
-)
-def test_running_out_of_memory_splits_the_batch_and_later_ones(recordings, error):
-    analysis = Analysis(recordings, short_of_memory(error, 2), on_cpu(), budget=100)
-    outcome = analysis(Pack(0, list(run.decode_here(recordings))), torch.device("cpu"))
-    np.testing.assert_array_equal(outcome.values["length"][:, 0], EXPECTED)
-    assert outcome.rows["id"] == recordings["id"]
-    assert analysis.budget < 5
+def test_the_flags_of_the_decoder_join_those_of_the_analysis(tmp_path):
+    soundfile.write(tmp_path / "a.wav", (clip(0)[:14_000] / 3000).clip(-1, 1), 16_000)
+    rows, _ = collect(read_recordings([tmp_path]), lengths, on_cpu())
+    assert rows["flags"].to_pylist() == ["clipped;little_speech"]
 
 
-def test_a_recording_too_big_for_a_gpu_goes_to_the_cpu(recordings):
-    class OnSmallGpu(Analysis):
-        def usable(self, pack, device):
-            if device.type == "cuda":
-                raise torch.OutOfMemoryError
-            return super().usable(pack, device)
-
-    pack = Pack(1, list(run.decode_here(recordings.slice(1, 1))))
-    outcome = OnSmallGpu(recordings, lengths, on_cpu(), 100)(pack, torch.device("cuda", 0))
-    assert outcome.values["length"].item() == len(clip(1))
+def test_a_module_is_copied_to_another_device_and_not_moved():
+    analysis = Analysis(torch.nn.Linear(1, 1), on_cpu())
+    assert analysis.on(torch.device("meta")).compute.weight.is_meta
+    assert analysis.on(torch.device("cpu")) is analysis
+    assert not analysis.compute.weight.is_meta
 
 
-def test_a_recording_too_big_for_any_memory_is_named(recordings):
-    with pytest.raises(GpuprofError, match=r"not enough memory.*01\.wav"):
-        collect(recordings.slice(1, 2), short_of_memory(MemoryError(), 0), on_cpu())
+FORKS = """
+import multiprocessing, sys
+import gpuprof
+
+def statuses(workers):
+    table = gpuprof.profile(sys.argv[1], model="classic", device="cpu", workers=workers)
+    gpuprof.extract(sys.argv[1], device="cpu", workers=workers, batch_seconds=1)
+    return list(table["status"])
+
+expected = statuses(2)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map_async(statuses, [None, 2]).get(60) == [expected] * 2
+"""
 
 
-def test_any_other_failure_is_not_taken_for_a_bad_file(recordings):
-    compute = short_of_memory(RuntimeError("a fault in a stream"), 0)
-    with pytest.raises(RuntimeError, match="a fault in a stream"):
-        collect(recordings, compute, on_cpu(batch_seconds=1))
-
-
-def test_a_module_is_copied_to_another_device_and_not_moved(recordings):
-    module = torch.nn.Linear(1, 1)
-    analysis = Analysis(recordings, module, on_cpu(), 100)
-    assert analysis._compute_on(torch.device("meta")).weight.is_meta
-    assert analysis._compute_on(torch.device("cpu")) is module
-    assert not module.weight.is_meta
-
-
-def test_device_names_on_a_node_of_three_gpus(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a GPU")
-    names = {"all": [0, 1, 2], "auto": [1], "cuda": [1], "cuda:2": [2], "cpu": [None]}
-    assert {name: [d.index for d in resolve_devices(name)] for name in names} == names
-    with pytest.raises(UsageError, match="cuda:0 to cuda:2"):
-        resolve_devices("cuda:3")
-
-
-@pytest.mark.parametrize("name", ["cuda", "cuda:0", "all"])
-def test_asking_for_a_gpu_without_one_is_an_error(monkeypatch, name):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(UsageError, match="needs a CUDA GPU"):
-        resolve_devices(name)
+def test_processes_forked_after_a_run_can_run(tmp_path):
+    clips = write_clips(tmp_path / "clips", 4)
+    assert subprocess.run([sys.executable, "-c", FORKS, clips], check=False).returncode == 0
 
 
 @pytest.mark.cuda

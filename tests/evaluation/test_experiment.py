@@ -8,13 +8,13 @@ import yaml
 
 from gpuprof import __version__
 from gpuprof.conf.load import load_config
-from gpuprof.engine.training import train_model
 from gpuprof.errors import UsageError
 from gpuprof.evaluation import papers
 from gpuprof.evaluation.evaluate import evaluate
 from gpuprof.evaluation.outputs import read_metrics
 from gpuprof.evaluation.wording import headline
 from gpuprof.features.groups import GROUPS
+from gpuprof.training.fit import train_model
 
 QUICK_SELECTION = ["system.selection.gender=false", "system.groups=[f0,formants]"]
 

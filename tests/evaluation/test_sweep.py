@@ -148,6 +148,10 @@ def test_points_that_a_dead_launcher_left_are_launched_alone(
 def test_jobs_that_run_together_take_different_gpus(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     config = load_config()
+    monkeypatch.setattr(launch, "resolve_device", lambda _: torch.device("cpu"))
+    with launch._own_share(config, tmp_path) as seat:
+        assert seat.device == "auto"  # The GPUs failed their proof.
+    monkeypatch.setattr(launch, "resolve_device", lambda _: torch.device("cuda", 0))
     with ExitStack() as jobs:
         seats = [jobs.enter_context(launch._own_share(config, tmp_path)) for _ in range(3)]
     assert [seat.device for seat in seats] == ["cuda:0", "cuda:1", "cuda:0"]

@@ -1,4 +1,4 @@
-"""Three checks of the CUDA code that need no GPU. None of them is a run on one."""
+"""Checks of the CUDA code that need no GPU. None of them is a run on one."""
 
 import copy
 import os
@@ -7,22 +7,27 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import numba
 import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
+import gpuprof
+from gpuprof.audio import transfer
+from gpuprof.audio.arrays import from_arrays
 from gpuprof.audio.quality import assess
+from gpuprof.audio.tensors import from_tensors
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
+from gpuprof.dsp.device import CPU
 from gpuprof.dsp.resample import resample
+from gpuprof.dsp.spectrum import planned_rows
 from gpuprof.dsp.synthesis import Voice, utterance
 from gpuprof.features.encoders.loading import Checkpoint
 from gpuprof.features.extractor import Extractor
 from gpuprof.kernels import launcher
+from gpuprof.kernels.replay import record
 from gpuprof.models.store import load_model
 from tests.encoders import tiny_whisper
 from tests.streams import SIGNAL_STREAMS, babble, batch_of, fitted_extractor
@@ -38,20 +43,11 @@ NEED_FLOAT64 = {
 @pytest.fixture(scope="module")
 def launches():
     """One launch of each variant of each kernel, with its arguments as they were before it."""
-    seen, launch = {}, launcher.Kernel.launch
-
-    def record(kernel, count, *arguments, **constants):
-        before = copy.deepcopy(launcher._as_arrays(arguments))
-        launch(kernel, count, *arguments, **constants)
-        key = (kernel.name, numba.typeof(before), repr(constants))
-        if count:
-            seen.setdefault(key, (kernel, count, before, constants))
-
-    extractor = fitted_extractor(SIGNAL_STREAMS)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launcher.Kernel, "launch", record)
-        extractor(batch_of(utterance(Voice(180), 0.4, seed=1).samples))
-    return list(seen.values())
+    extractor, clip = fitted_extractor(SIGNAL_STREAMS), utterance(Voice(180), 0.4, seed=1).samples
+    return [
+        (kernel, count, launcher._as_arrays(arguments), constants)
+        for kernel, count, arguments, constants in record(lambda: extractor(batch_of(clip)))
+    ]
 
 
 def test_every_kernel_is_among_those_checked(launches):
@@ -60,22 +56,34 @@ def test_every_kernel_is_among_those_checked(launches):
     assert {kernel.name for kernel, *_ in launches} == defined
 
 
-def test_kernels_compile_for_an_h100_without_stray_float64(launches, monkeypatch):
-    from numba import cuda
+def link(launches, card, cache):
+    """For each launch: its PTX, the binary given to the driver, and whether the cache had it."""
+    jobs = [(kernel.name, arguments, constants) for kernel, _, arguments, constants in launches]
+    linked = subprocess.run(
+        [sys.executable, "-m", "tests.kernels.link", str(card)],
+        input=pickle.dumps(jobs),
+        stdout=subprocess.PIPE,
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "NUMBA_CACHE_DIR": str(cache)},
+        check=True,
+    )
+    return pickle.loads(linked.stdout)
 
-    h100 = SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)
+
+@pytest.mark.parametrize(
+    "card", [90, *(pytest.param(card, marks=pytest.mark.every_card) for card in (75, 80, 120))]
+)
+def test_kernels_link_without_stray_float64_and_come_back_from_the_cache(launches, card, tmp_path):
     wide = set()
-    for kernel, count, arguments, constants in launches:
-        source = kernel.cuda_source(kernel.name, len(arguments), constants)
-        signature = tuple(numba.typeof(argument) for argument in (count, *arguments))
-        ptx, _ = cuda.compile_ptx(source, signature, cc=(9, 0))
-        assert ".entry" in ptx
-        if re.search(r"\b(add|sub|mul|fma|div|sqrt)\.\S*f64", ptx) and "float64" not in str(
-            constants
-        ):
-            wide.add(kernel.name)
+    for (kernel, *_, constants), (ptx, binary, cached) in zip(
+        launches, link(launches, card, tmp_path), strict=True
+    ):
+        assert f".target sm_{card}" in ptx
+        assert (binary[:4], cached) == (b"\x7fELF", False)
+        if re.search(r"\b(add|sub|mul|fma|div|sqrt)\.\S*f64", ptx):
+            wide |= set() if "float64" in str(constants) else {kernel.name}
     assert wide <= NEED_FLOAT64
+    assert all(cached for *_, cached in link(launches, card, tmp_path))
 
 
 def test_nvvm_comes_from_the_environment():
@@ -155,6 +163,40 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
     for column, values in found.items():
         assert values.is_cuda
         assert values.shape == expected[column].shape
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="fake constants would outlive the test")
+@pytest.mark.parametrize("on", ["cpu", "cuda"])
+def test_a_module_keeps_samples_on_the_gpu_and_its_ffts_to_few_sizes(monkeypatch, on):
+    clips = [torch.from_numpy(clip) for clip in babble()]
+    given = [torch.stack([clips[0], -clips[0]]), 0 * clips[1], *clips[1:]]
+    module, answers, transformed = gpuprof.Features("jaid", 22_050), [], set()
+    monkeypatch.setattr(crossing, "_read_back", lambda v: answers.append(v.numpy()) or v.numpy())
+    rated = [(samples, 22_050) for samples in given]
+    waveforms = (
+        from_tensors(rated) if on == "cuda" else transfer.waveforms([*from_arrays(rated)], CPU)
+    )
+    module.analyse(waveforms, CPU)
+    assert max(answer.size for answer in answers) < 100
+
+    def rfft(windows, size, real=torch.fft.rfft):
+        transformed.add(len(windows))
+        return real(windows, size)
+
+    monkeypatch.setattr(crossing, "_read_back", lambda _: answers.pop(0))
+    monkeypatch.setattr(launcher.Kernel, "launch", lambda *_, **__: None)
+    monkeypatch.setattr(torch.fft, "rfft", rfft)
+    arrays = [samples.numpy() for samples in given]
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        values = module.to("cuda")([each.to(on) for each in given] if on == "cuda" else arrays)
+    assert (values.is_cuda, values.shape, answers) == (True, (5, len(module.columns)), [])
+    assert transformed == {planned_rows(1)}
+
+
+def test_fft_sizes_are_two_to_an_octave():
+    sizes = {planned_rows(rows) for rows in range(1, 1 << 17, 7)}
+    assert len(sizes) == 14
+    assert all(rows <= planned_rows(rows) <= 1.5 * rows for rows in range(2048, 1 << 17, 7))
 
 
 def _moved_from_the_cpu(open_encoder):

@@ -41,3 +41,21 @@ def test_a_strided_tensor_is_refused():
     lags = torch.ones(3, 4).double()
     with pytest.raises(ValueError, match="contiguous"):
         levinson.launch(4, lags.T, torch.empty(4, 2).double(), torch.empty(4).double())
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    run = subprocess.run([sys.executable, "-c", SOLVE], capture_output=True, text=True, check=True)
+    assert float(run.stdout) == -0.5
+    assert "Set NUMBA_CACHE_DIR" in run.stderr
+
+
+def test_a_full_disk_under_the_cache_costs_only_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    command = [sys.executable, "-B", "-c", full + SOLVE]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert float(run.stdout) == -0.5
+    assert "Set NUMBA_CACHE_DIR" in run.stderr

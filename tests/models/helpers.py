@@ -10,9 +10,9 @@ from gpuprof.benchmarks.training import made_up_dataset
 from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.conf.streams import FstatsSettings
 from gpuprof.conf.system import SystemSettings
-from gpuprof.engine.training import fit_model
 from gpuprof.features.extractor import Extractor
 from gpuprof.models.systems import fit_system
+from gpuprof.training.fit import fit_model
 
 CPU = torch.device("cpu")
 KALLURI = {"fstats": 80, "formants": 35, "harmonics": 420}

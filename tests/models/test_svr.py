@@ -141,7 +141,8 @@ def test_cuml_is_taken_only_when_installed_and_on_a_gpu(monkeypatch):
 class StandInForCuml:
     """The signature, dtypes and attribute shapes of cuML 26.10's SVR, solved by scikit-learn."""
 
-    def __init__(self, *, C, kernel, epsilon, output_type):
+    def __init__(self, *, C, kernel, epsilon, cache_size, output_type):
+        assert 0 < cache_size < 10
         assert (kernel, output_type) == ("precomputed", "numpy")
         self.solver = SVR(kernel=kernel, C=C, epsilon=epsilon)
 

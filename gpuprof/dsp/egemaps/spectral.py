@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torchaudio.functional import create_dct
 
+from gpuprof.dsp.banks import cosines, mel_edges
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.egemaps.excerpt import FULL_SCALE, SHORT_WINDOW, Excerpt
 from gpuprof.dsp.product import product
@@ -28,7 +28,7 @@ LOUDNESS, ALPHA_RATIO, HAMMARBERG, LOW_SLOPE, HIGH_SLOPE, FLUX, MFCC = range(7)
 
 def _band_edges() -> np.ndarray:
     """Hz, evenly spaced in mel; shape (BANDS + 2,)."""
-    return np.geomspace(700 + LOWEST, 700 + SAMPLE_RATE / 2, BANDS + 2) - 700
+    return mel_edges(BANDS, LOWEST, SAMPLE_RATE / 2)
 
 
 @constant
@@ -55,9 +55,9 @@ def _loudness_weights() -> np.ndarray:
 
 
 @constant
-def _liftered_cosines() -> Tensor:
-    lifter = 1 + LIFTER / 2 * torch.sin(torch.pi * torch.arange(1, CEPSTRA + 1) / LIFTER)
-    return create_dct(CEPSTRA + 1, BANDS, "ortho")[:, 1:] * lifter
+def _liftered_cosines() -> np.ndarray:
+    lifter = 1 + LIFTER / 2 * np.sin(np.pi * np.arange(1, CEPSTRA + 1) / LIFTER)
+    return cosines(CEPSTRA + 1, BANDS)[:, 1:] * lifter
 
 
 @constant

@@ -10,6 +10,7 @@ from torch import Tensor
 from gpuprof.conf.voice import VoiceSettings
 from gpuprof.dsp.batch import Batch, shared
 from gpuprof.dsp.device import constant
+from gpuprof.dsp.spectrum import padded_rows
 from gpuprof.dsp.viterbi import viterbi
 from gpuprof.dsp.voice.frames import frame_centres, scope
 from gpuprof.kernels.correlation_peaks import (
@@ -93,8 +94,8 @@ def autocorrelation_pitch(batch: Batch, settings: VoiceSettings, trimmed: bool =
         frames -= _middle(frames, longest).mean(1, keepdim=True)
         frames *= window
         peak = _middle(frames, longest // 2 + 1).abs().amax(1, keepdim=True)
-        spectrum = torch.fft.rfft(frames, size)
-        correlations = torch.fft.irfft(spectrum.mul_(spectrum.conj()), size)
+        spectrum = torch.fft.rfft(padded_rows(frames, size), size)
+        correlations = torch.fft.irfft(spectrum.mul_(spectrum.conj()), size)[: len(frames)]
         correlations = (correlations[:, :lags] * correction).div_(correlations[:, :1])
         found = best_peaks(correlations, VOICED_CANDIDATES, VOICING_THRESHOLD / 2, OCTAVE_COST)
         return torch.cat([*found, peak], 1)

@@ -21,8 +21,19 @@ def locate(encoder: str, revision: str | None) -> tuple[Path, str]:
     folder = Path(encoder).expanduser()
     if folder.is_dir():
         return folder.resolve(), _folder_revision(folder, revision)
-    folder = _from_hub(encoder, revision or KNOWN_REVISIONS.get(encoder, "main"))
+    revision = _hub_revision(encoder, revision)
+    folder = _cached(encoder, revision) or _download(encoder, revision)
     return folder, folder.name
+
+
+def is_here(encoder: str, revision: str | None) -> bool:
+    """Whether `locate` needs no network."""
+    is_folder = Path(encoder).expanduser().is_dir()
+    return is_folder or _cached(encoder, _hub_revision(encoder, revision)) is not None
+
+
+def _hub_revision(name: str, revision: str | None) -> str:
+    return revision or KNOWN_REVISIONS.get(name, "main")
 
 
 def _folder_revision(folder: Path, expected: str | None) -> str:
@@ -39,14 +50,21 @@ def _folder_revision(folder: Path, expected: str | None) -> str:
     return revision
 
 
-def _from_hub(name: str, revision: str) -> Path:
+def _cached(name: str, revision: str) -> Path | None:
+    import huggingface_hub as hub
+
+    try:
+        found = [hub.try_to_load_from_cache(name, f, revision=revision) for f in (CONFIG, WEIGHTS)]
+    except (ValueError, OSError):  # No name of the hub's, or a cache that cannot be read.
+        return None
+    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
+
+
+def _download(name: str, revision: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
     try:
-        cached = [hub.try_to_load_from_cache(name, f, revision=revision) for f in (CONFIG, WEIGHTS)]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
         # One quick question first, since a download retries for long where there is no network.
         url = hub.hf_hub_url(name, WEIGHTS, revision=revision)
         found = hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS)

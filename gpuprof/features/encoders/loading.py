@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from gpuprof.conf.embedding import EmbeddingSettings
+from gpuprof.dsp.device import is_gpu
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import CONFIG, locate
 from gpuprof.features.encoders.wav2vec import Wav2vec
@@ -30,9 +31,14 @@ _opening = Lock()
 
 
 class Encoder(Protocol):
-    """Makes one token of each 20 ms."""
+    """Makes one token of each 20 ms.
+
+    Attributes:
+        ignores_padding: whether its values are the same however far a chunk is padded.
+    """
 
     window: Samples
+    ignores_padding: bool
 
     def __call__(self, windows: Tensor, valid: Tensor) -> Iterator[Tensor]:
         """Yields each layer's output in turn: float32, shape (chunks, tokens, width).
@@ -102,6 +108,6 @@ def _open(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> E
             )
     except SafetensorError as error:
         raise UsageError(f"the weights in {folder} are damaged ({error}): replace them") from error
-    if device.type == "cuda" and torch.cuda.is_available():
+    if is_gpu(device):
         torch.cuda.synchronize(device)  # Other streams will read the weights.
     return encoder

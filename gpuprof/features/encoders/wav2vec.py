@@ -20,6 +20,7 @@ class Wav2vec:
 
     SIZE_KEYS = ("num_hidden_layers", "hidden_size")
     window = 2 * HOP
+    ignores_padding = False
 
     def __init__(
         self,

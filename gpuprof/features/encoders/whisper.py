@@ -8,8 +8,8 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
-from torchaudio.functional import melscale_fbanks
 
+from gpuprof.dsp.banks import slaney_filters
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.mel import HIGHEST
 from gpuprof.dsp.spectrum import power_spectrum
@@ -30,8 +30,7 @@ def _hann() -> Tensor:
 @constant
 def _filterbank(bands: int) -> Tensor:
     """Whisper's, but a band that lies mostly where resamplers differ repeats the one below."""
-    bins = WINDOW // 2 + 1
-    weights = melscale_fbanks(bins, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney")
+    weights = torch.from_numpy(slaney_filters(bands, WINDOW))
     peaks = weights.argmax(0) * SAMPLE_RATE / WINDOW
     return weights[:, torch.arange(bands).clamp(max=(peaks <= HIGHEST).sum() - 1)]
 
@@ -48,6 +47,7 @@ class Whisper:
 
     SIZE_KEYS = ("encoder_layers", "d_model")
     window = WINDOW + HOP
+    ignores_padding = True
 
     def __init__(
         self,

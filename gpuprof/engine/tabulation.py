@@ -1,0 +1,84 @@
+"""The table that a product makes of a corpus, or of one shard of it."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuprof.conf.run import RunSettings
+from gpuprof.engine.outcome import Outcome, concatenate
+from gpuprof.engine.products import Product, Profiling
+from gpuprof.engine.run import AudioOf, Run, decode_here
+from gpuprof.engine.shards import select_shard
+from gpuprof.errors import AudioError, UsageError
+from gpuprof.output.pooling import pool_by_speaker
+
+PIECE_SECONDS = 1.0
+"""Of the clock. With the batches in progress, this is the work that a killed run loses."""
+PIECE_BYTES = 32 << 20
+
+
+@dataclass
+class Tabulation:
+    """Attributes:
+    audio: as in a `Run`.
+    preview: is shown the finished rows.
+    """
+
+    product: Product
+    corpus: pa.Table
+    settings: RunSettings
+    audio: AudioOf | None = None
+    preview: Callable[[Iterable[pa.Table]], None] | None = None
+
+    def __post_init__(self) -> None:
+        if self.settings.pool and not isinstance(self.product, Profiling):
+            raise UsageError("pool=speaker is a setting of profile only")
+        if self.settings.pool and self.corpus["speaker"].null_count == len(self.corpus):
+            raise UsageError(
+                "pool=speaker needs speakers: give a manifest or labels with a `speaker` column"
+            )
+        self.recordings = select_shard(self.corpus, self.settings)
+        self.run = Run(self.product, self.recordings, self.settings, audio=self.audio)
+
+    def table(self) -> tuple[pa.Table, Counter[str]]:
+        """The output in memory, and the count of recordings by status."""
+        is_lone = self.audio is None and len(self.corpus) == 1
+        run = replace(self.run, audio=decode_here) if is_lone else self.run
+        tables, statuses = [], Counter[str]()
+        for piece in run.pieces(None, PIECE_SECONDS, PIECE_BYTES):
+            outcome = concatenate(piece)
+            tables.append(self.rows_of(outcome))
+            statuses.update(outcome.verdicts["status"].to_pylist())
+        if self.preview is not None:
+            self.preview(tables)
+        return pa.concat_tables(self.finished(tables)), statuses
+
+    def pieces(self, rows: np.ndarray) -> Generator[list[Outcome], None, None]:
+        return self.run.pieces(rows, PIECE_SECONDS, PIECE_BYTES)
+
+    def rows_of(self, outcome: Outcome) -> pa.Table:
+        """For consecutive recordings."""
+        recordings = self.recordings.slice(outcome.rows[0], len(outcome))
+        return self.product.tabulate(outcome, recordings)
+
+    def samples_of(self, name: str) -> np.ndarray:
+        """At 16 kHz, of the recording with this id."""
+        row = self.recordings.filter(pc.equal(self.recordings["id"], name))
+        decoded = next((self.audio or decode_here)(row))
+        if isinstance(decoded, AudioError):
+            raise decoded
+        return decoded.waveform().numpy()
+
+    def finished(self, tables: Iterable[pa.Table]) -> Iterable[pa.Table]:
+        """The output, given the `rows_of` every recording. Only pooling reads them."""
+        if not len(self.recordings):  # More shards than rows: this one holds only the columns.
+            sample = self.corpus.slice(self.corpus["speaker"].is_valid().to_numpy().argmax(), 1)
+            whole = Tabulation(self.product, sample, replace(self.settings, shard=None), self.audio)
+            return [whole.table()[0].slice(0, 0)]
+        if self.settings.pool:
+            return [pool_by_speaker(pa.concat_tables(tables), self.recordings)]
+        return tables

@@ -1,0 +1,69 @@
+"""One profile for each speaker, from the profiles of their recordings."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuprof.output.columns import FLAG_SEPARATOR, gender_names, nullable
+
+
+def speaker_numbers(recordings: pa.Table) -> np.ndarray:
+    """Numbers speakers in order of appearance. A recording with no speaker counts as one."""
+    named = recordings["speaker"].is_valid()
+    key = pc.binary_join_element_wise(
+        pc.if_else(named, recordings["corpus"].fill_null(""), "\0"),
+        pc.coalesce(recordings["speaker"], recordings["id"]),
+        "\0",
+    )
+    return key.combine_chunks().dictionary_encode().indices.to_numpy()
+
+
+def pool_by_speaker(profiles: pa.Table, recordings: pa.Table) -> pa.Table:
+    """Means over each speaker's usable recordings, weighted by their seconds of speech.
+
+    Interval bounds are averaged and not narrowed, since one speaker's errors are much alike.
+
+    Args:
+        profiles: the table of `profile`, row for row with `recordings`.
+    """
+    speaker = speaker_numbers(recordings)
+    _, first = np.unique(speaker, return_index=True)
+    ok = pc.equal(profiles["status"], "ok").to_numpy()
+    weights = np.nan_to_num(profiles["speech_duration"].to_numpy()) * ok
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(speaker, np.nan_to_num(values), len(first))
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return (total(values * weights) / total(np.isfinite(values) * weights)).astype("f4")
+
+    usable, counts = total(ok).astype(np.int64), np.bincount(speaker, minlength=len(first))
+    details = [
+        f"{count - used} of {count} recordings are not ok" if used < count else None
+        for used, count in zip(usable, counts, strict=True)
+    ]
+    flags: list[set[str]] = [set() for _ in first]
+    for number, text, counted in zip(speaker, profiles["flags"].to_pylist(), ok, strict=True):
+        flags[number].update(text.split(FLAG_SEPARATOR) if text and counted else ())
+    names = recordings["speaker"].take(first)
+    columns = {
+        "id": pc.coalesce(names, recordings["id"].take(first)),
+        "speaker": names,
+        "corpus": recordings["corpus"].take(first),
+        "status": pc.if_else(usable > 0, "ok", profiles["status"].take(first)),
+        "detail": pa.array(details, pa.string()),
+        "recordings": usable,
+        "duration": total(profiles["duration"].to_numpy() * ok),
+        "speech_duration": total(weights),
+        "flags": pa.array([FLAG_SEPARATOR.join(sorted(f)) for f in flags], pa.string()),
+    }
+    confidence = profiles["gender_probability"].to_numpy()
+    is_female = pc.equal(profiles["gender"], "female").fill_null(False).to_numpy()
+    female = mean(np.where(is_female, confidence, 1 - confidence))
+    columns["gender"] = gender_names(female)
+    columns["gender_probability"] = nullable(np.maximum(female, 1 - female))
+    for name in profiles.column_names:
+        if name not in columns and name != "path":
+            columns[name] = nullable(mean(profiles[name].to_numpy()))
+    return pa.table(columns)

@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+import torch
+
+from gpuprof.conf.load import load_config
+from gpuprof.corpus.columns import recordings
+from gpuprof.corpus.read import read_recordings
+from gpuprof.errors import UsageError
+from gpuprof.models.folds import speaker_folds
+from gpuprof.models.store import load_model
+from gpuprof.models.systems import fit_system
+from gpuprof.training.fit import fit_model, prepare, train_model, training_side
+from tests.clips import PEOPLE, write_clips
+from tests.runs import collect
+
+SMALL = ["device=cpu", "features.fstats.components=8", "features.fstats.iterations=3"]
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    return write_clips(tmp_path_factory.mktemp("clips"), 24, broken={22})
+
+
+def manifest(clips, folder, **columns):
+    """Each column is a function of the clip's number, and replaces the usual one."""
+    columns = {
+        "path": lambda n: clips / f"{n:02}.wav",
+        "speaker": lambda n: f"person{n % 12}",
+        "gender": lambda n: PEOPLE[n % 12].gender,
+        "height": lambda n: round(PEOPLE[n % 12].height, 1),
+    } | columns
+    columns = {name: cell for name, cell in columns.items() if cell}
+    rows = [columns, *([cell(number) for cell in columns.values()] for number in range(24))]
+    (folder / "corpus.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    return [folder / "corpus.csv"]
+
+
+@pytest.mark.parametrize("system", ["kalluri", "jaid"])
+def test_a_trained_model_profiles_speech_after_loading(system, clips, tmp_path, caplog):
+    config, corpus = load_config([*SMALL, f"system={system}"]), manifest(clips, tmp_path)
+    trained = train_model(corpus, tmp_path / "model", config)
+    _, values = collect(
+        read_recordings(corpus).slice(0, 12), load_model(tmp_path / "model"), config
+    )
+    heights = np.array([person.height for person in PEOPLE])
+    assert (trained.summary["recordings"], trained.summary["skipped"]) == (23, 1)
+    assert "22.wav: unreadable" in caplog.text
+    assert np.abs(values["height"] - heights).mean() < np.abs(heights.mean() - heights).mean()
+    assert (values["gender"] == [person.gender == "female" for person in PEOPLE]).mean() > 0.9
+
+
+def test_the_test_side_has_no_effect_on_the_model(clips, tmp_path):
+    config = load_config([*SMALL, "cache=false"])
+    corpus = manifest(clips, tmp_path, split=lambda n: "train" if n % 12 < 8 else "test")
+    model = train_model(corpus, None, config)
+    alone = read_recordings(corpus).take([n for n in range(24) if n % 12 < 8])
+    assert model.fingerprint() == train_model(alone, None, config).fingerprint()
+    assert model.known_speakers(["person7", "person8"]) == ["person7"]
+
+
+def sides(*rows):
+    columns = dict(
+        zip(("corpus", "speaker", "split"), map(list, zip(*rows, strict=True)), strict=True)
+    )
+    names = [str(number) for number in range(len(rows))]
+    return training_side(recordings({"id": names, "path": names, **columns}))["id"].to_pylist()
+
+
+def test_each_corpus_gives_its_own_training_side():
+    divided = [("a", "1", "train"), ("a", "2", "validation"), ("a", "3", "test"), ("a", "4", None)]
+    assert sides(*divided, ("b", "3", None), ("c", "5", None), ("c", "6", "test")) == [
+        "0",
+        "4",
+        "5",
+    ]
+
+
+def test_a_speaker_on_both_sides_or_no_training_side_is_refused():
+    with pytest.raises(UsageError, match="'ann' is in both the training and the test split"):
+        sides(("a", "ann", "train"), ("a", "ann", "test"))
+    with pytest.raises(UsageError, match="no recording is on the training side"):
+        sides(("a", "ann", "test"))
+
+
+def test_a_manifest_of_paths_and_one_label_is_enough(clips, tmp_path, caplog):
+    corpus = manifest(clips, tmp_path, speaker=None, gender=None)
+    model = train_model(corpus, None, load_config(SMALL))
+    assert model.traits == ["height"]
+    assert "name no speaker" in caplog.text
+    assert "Gender is not learnt" in caplog.text
+
+
+def test_degraded_copies_stay_with_their_speaker(clips, tmp_path):
+    config = load_config([*SMALL, "system.augment=1", "system.members=[formants]"])
+    extractor, dataset = prepare(read_recordings(manifest(clips, tmp_path)), config)
+    clean, degraded = (dataset.subset(dataset.copy == copy) for copy in (0, 1))
+    assert degraded.speakers.tolist() == clean.speakers.tolist()
+    assert not np.allclose(degraded.features["formants"], clean.features["formants"])
+    assert fit_model(extractor, dataset, config).summary["recordings"] == 23
+
+
+@pytest.mark.parametrize(
+    ("columns", "output", "message"),
+    [
+        ({"gender": None, "height": None}, "model", "nothing to learn"),
+        ({"unlike_training": lambda n: n % 12}, "model", "is also the name of an output column"),
+        ({}, ".", "is not a model"),
+    ],
+)
+def test_a_hopeless_run_is_refused_before_any_audio_is_read(
+    columns, output, message, clips, tmp_path, monkeypatch
+):
+    monkeypatch.delattr("gpuprof.training.fit.prepare")
+    with pytest.raises(UsageError, match=message):
+        train_model(manifest(clips, tmp_path, **columns), tmp_path / output, load_config(SMALL))
+    assert [path.name for path in tmp_path.iterdir()] == ["corpus.csv"]
+
+
+def test_a_corpus_whose_audio_is_gone_says_so(tmp_path, caplog):
+    with pytest.raises(UsageError):
+        train_model(manifest(tmp_path / "gone", tmp_path), None, load_config(SMALL))
+    assert "24 missing" in caplog.text
+
+
+@pytest.mark.corpus
+def test_kalluri_estimates_the_age_of_new_speakers_within_four_and_a_half_years(data):
+    config = load_config(
+        ["device=cpu", "features.fstats.components=32", "features.fstats.iterations=5"]
+    )
+    _, dataset = prepare(read_recordings(data / "speechocean762"), config)
+    folds, errors = speaker_folds(dataset.speakers, 5, seed=0), []
+    for fold in range(5):
+        system = fit_system(dataset.subset(folds != fold), config.system, torch.device("cpu"), 0)
+        test = dataset.subset(folds == fold)
+        errors += [
+            *np.abs(system.predict(test.tensors("cpu")).traits["age"].numpy() - test.traits["age"])
+        ]
+    assert np.mean(errors) < 4.5
