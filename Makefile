@@ -1,8 +1,12 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.14
 DATA ?= ../shared/data
 BIN := .venv/bin
+EDGE := .venv-edge/bin
+OLDEST_TORCH := 2.11.0
+PYTEST := pytest -n 2 --dist loadfile
 
-.PHONY: install demo test lint results classic best
+.PHONY: install demo test test-edge lint results classic best
 
 install: .venv/installed
 
@@ -10,7 +14,11 @@ demo: .venv/installed
 	$(BIN)/gpuprof demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/$(PYTEST)
+
+# The newest Python with the oldest torch, and every kernel linked for four generations of GPU.
+test-edge: .venv-edge/installed
+	$(EDGE)/$(PYTEST) --every-card -m 'not corpus'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -33,3 +41,11 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
+
+# torch goes in first, as a user's would, and must be there still.
+.venv-edge/installed: pyproject.toml
+	$(NEWEST_PYTHON) -m venv .venv-edge
+	$(EDGE)/pip install --quiet torch==$(OLDEST_TORCH)
+	$(EDGE)/pip install --quiet --editable '.[test]'
+	$(EDGE)/pip freeze | grep -x 'torch==$(OLDEST_TORCH)'
+	touch $@

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import re
+import resource
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -110,6 +111,8 @@ def main(words: Sequence[str] | None = None) -> int:
         arguments = parse(sys.argv[1:] if words is None else words)
     except SystemExit as exit:
         return int(exit.code or 0)
+    if words is None:
+        _spare_a_ulimit()
     try:
         with _messages_on_stderr():
             with _uncollected() if words is None else nullcontext():
@@ -126,6 +129,13 @@ def main(words: Sequence[str] | None = None) -> int:
         hint = "; the same command goes on from here" if resumes else ""
         print(f"gpuprof: interrupted{hint}", file=sys.stderr)
         return FAILED
+
+
+def _spare_a_ulimit() -> None:
+    """Arrow's own allocator sets a gigabyte aside, which counts against one even if never used."""
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+    if any(limit != resource.RLIM_INFINITY for limit in limits):
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 @contextmanager

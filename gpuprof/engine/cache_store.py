@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +82,7 @@ class Shelf:
             partial.replace(partial.with_suffix(".npz"))
             _evict(self.folder.parent, self.limit)
         except OSError as error:
-            logger.warning("Cannot write to the feature cache: %s", error)
+            _announce_failure(str(self.folder.parent), error.strerror)
             with suppress(OSError):
                 partial.unlink()
 
@@ -95,6 +96,11 @@ class Shelf:
             yield
         finally:
             lock.release()
+
+
+@cache
+def _announce_failure(folder: str, cause: str | None) -> None:
+    logger.warning("Cannot write to the feature cache in %s: %s", folder, cause)
 
 
 def _evict(root: Path, limit: float) -> None:

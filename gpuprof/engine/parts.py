@@ -41,6 +41,10 @@ class Part:
     statuses: Counter[str]
     receipt: Receipt
 
+    @property
+    def is_encoded(self) -> bool:
+        return self.path.suffix == ".encoded"
+
 
 class Parts:
     """The parts in a folder that hold for this job and for the files as they are now.
@@ -66,6 +70,10 @@ class Parts:
     @property
     def statuses(self) -> Counter[str]:
         return sum((part.statuses for part in self._parts), Counter())
+
+    @property
+    def any_encoded(self) -> bool:
+        return any(part.is_encoded for part in self._parts)
 
     def _take_up(self) -> None:
         names = [match for path in self.folder.iterdir() if (match := NAME.fullmatch(path.name))]
@@ -129,8 +137,7 @@ class Parts:
             for part in sorted(self._parts, key=lambda part: part.start):
                 with pa.memory_map(os.fsencode(part.path)) as file:
                     rows = file.read_buffer(part.size)
-                is_raw = part.path.suffix == ".arrow"
-                yield pa.ipc.open_stream(rows).read_all() if is_raw else rows
+                yield rows if part.is_encoded else pa.ipc.open_stream(rows).read_all()
                 advance(part.stop - part.start)
 
 

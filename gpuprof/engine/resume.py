@@ -159,8 +159,9 @@ class _Writer:
             self.recordings.select(["id", "path", "speaker", "corpus", "problem"])
         )
         pieces, widths = self.tabulation.finished(parts.pieces()), self.tabulation.product.widths
+        writer = join if parts.any_encoded else write_tables
         with self.output.replacing() as file:
-            join(pieces, file, self.suffix, unicode, {"gpuprof": json.dumps(note)}, widths)
+            writer(pieces, file, self.suffix, unicode, {"gpuprof": json.dumps(note)}, widths)
 
 
 def _consecutive(rows: np.ndarray) -> list[tuple[int, int]]:

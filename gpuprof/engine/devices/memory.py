@@ -3,8 +3,9 @@
 import os
 import re
 import resource
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,11 +27,13 @@ BATCH_BYTES_PER_SECOND = 700_000
 """The most that a batch of 48 kHz clips takes, besides the temporaries of a block."""
 FREE_SHARE = 0.5
 """Of a GPU's free memory, for batches. The rest is for blocks, FFT plans and kernels' stacks."""
-LONG_BYTES_PER_SECOND = 130_000
-"""The least that one long recording takes on the host."""
+LONG_BYTES_PER_SECOND = 200_000
+"""The most that one long recording takes on the host."""
+LOADED_LATER_BYTES = 300 << 20
+"""For libraries, kernels and an encoder, which load with the first batch."""
 
 ALLOCATION_FAILURES = (
-    *("out of memory", "OUT_OF_MEMORY", "ALLOC_FAILED", "can't allocate memory", "bad_alloc"),
+    *("out of memory", "OUT_OF_MEMORY", "ALLOC_FAILED", "allocate memory", "bad_alloc"),
     # What cuFFT, cuBLAS and oneDNN say when they get no memory for a plan or a handle.
     *("CUFFT_INTERNAL_ERROR", "CUBLAS_STATUS_NOT_INITIALIZED", "could not create a primitive"),
 )
@@ -53,8 +56,8 @@ def batch_seconds(analysis: Analysis, device: torch.device) -> Seconds:
 
 
 def longest_recording() -> Seconds:
-    """A longer one cannot fit, and trying would starve other rows or get the process killed."""
-    return max(CPU_BATCH, host_room() / LONG_BYTES_PER_SECOND)
+    """A longer one may not fit, and trying would starve other rows or get the process killed."""
+    return max(CPU_BATCH, (host_room() - LOADED_LATER_BYTES) / LONG_BYTES_PER_SECOND)
 
 
 def host_room() -> int:
@@ -64,22 +67,25 @@ def host_room() -> int:
         sizes = re.findall(r"(\w+):\s+(\d+) kB", (OWN_PROCESS / "status").read_text())
         used = {name: 1024 * int(size) for name, size in sizes}
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    rooms = [min([physical, *_group_limits()]) - used.get("RssAnon", 0)]
+    rooms = [min([physical, *_job_limits(CONTROL_GROUPS)]) - used.get("RssAnon", 0)]
     for kind, name in LIMITS.items():
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             rooms.append(limit - used.get(name, 0))
     return min(rooms)
 
 
-def _group_limits() -> Iterator[int]:
+@cache
+def _job_limits(root: Path) -> list[int]:
     """Of this process's control group and those above it, in either version of cgroups."""
+    limits = []
     with suppress(OSError):
         listing = (OWN_PROCESS / "cgroup").read_text()
         for controller, name in re.findall(r"^\d+:(memory|):/(.*)", listing, re.MULTILINE):
             file = "memory.limit_in_bytes" if controller else "memory.max"
             for group in (Path(name), *Path(name).parents):
                 with suppress(OSError, ValueError):
-                    yield int((CONTROL_GROUPS / controller / group / file).read_text())
+                    limits.append(int((root / controller / group / file).read_text()))
+    return limits
 
 
 def is_out_of_memory(error: BaseException) -> bool:

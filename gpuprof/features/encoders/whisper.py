@@ -60,7 +60,8 @@ class Whisper:
         self.depth, self.dtype = depth, dtype
         self.heads, self.bands = config["encoder_attention_heads"], config["num_mel_bins"]
         self.weights: dict[str, Tensor] = {}
-        with safe_open(folder / WEIGHTS, "pt") as file:
+        # Mapped into memory, the whole file would count against a `ulimit`.
+        with safe_open(folder / WEIGHTS, "pt", backend="pread") as file:
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 part, _, name = key.removeprefix("model.").partition(".")
                 if part != "encoder" or (name.startswith("layers") and _layer(name) >= depth):
