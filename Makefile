@@ -3,7 +3,7 @@ NEWEST_PYTHON ?= python3.14
 DATA ?= ../shared/data
 BIN := .venv/bin
 EDGE := .venv-edge/bin
-OLDEST_TORCH := 2.11.0
+OLDEST_TORCH := torch==2.11.0 cuda-bindings==13.0.3
 PYTEST := pytest -n 2 --dist loadfile
 
 .PHONY: install demo test test-edge lint results classic best
@@ -45,7 +45,7 @@ $(BIN)/python:
 # torch goes in first, as a user's would, and must be there still.
 .venv-edge/installed: pyproject.toml
 	$(NEWEST_PYTHON) -m venv .venv-edge
-	$(EDGE)/pip install --quiet torch==$(OLDEST_TORCH)
+	$(EDGE)/pip install --quiet $(OLDEST_TORCH)
 	$(EDGE)/pip install --quiet --editable '.[test]'
-	$(EDGE)/pip freeze | grep -x 'torch==$(OLDEST_TORCH)'
+	for kept in $(OLDEST_TORCH); do $(EDGE)/pip freeze | grep -x $$kept || exit; done
 	touch $@

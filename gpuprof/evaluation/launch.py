@@ -136,7 +136,7 @@ def _launch(points: list[Point], recordings: pa.Table, for_hydra: list[str], out
 @contextmanager
 def _own_share(config: Config, locks: Path) -> Iterator[Config]:
     """Gives a job the first seat free on this node; seats go round the GPUs."""
-    any_gpu = config.device in ("auto", "cuda", "all") and resolve_device(config.device) != CPU
+    any_gpu = config.device in ("auto", "cuda", "all") and resolve_device("auto") != CPU
     gpus = torch.cuda.device_count() if any_gpu else 0
     for seat in itertools.count():
         try:

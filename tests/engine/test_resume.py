@@ -285,17 +285,18 @@ def test_a_row_whose_decoder_failed_is_tried_again(clips, output, analysed, monk
 def test_files_that_were_missing_join_a_finished_table_at_their_own_cost(
     clips, output, analysed, monkeypatch, command
 ):
-    monkeypatch.setattr(joining, "GROUP_BYTES", 3000)  # Row groups that end inside a recording.
+    monkeypatch.setattr(tables, "GROUP_BYTES", 3000)  # Row groups that end inside a recording.
     call, paths = getattr(gpuprof, command), sorted(clips.iterdir())
     for lost in (paths[0], paths[4]):
         lost.rename(lost.with_suffix(".away"))
-    assert call(paths, output, features="formants")["missing"] == 2
+    assert call(paths, output)["missing"] == 2
     for lost in (paths[0], paths[4]):
         lost.with_suffix(".away").rename(lost)
     analysed.clear()
-    assert call(paths, output, features="formants") == {"ok": 5, "unreadable": 1}
+    assert call(paths, output) == {"ok": 5, "unreadable": 1}
     assert sorted(analysed) == ["00.wav", "01.wav", "04.wav"]
-    assert_same(pd.read_parquet(output), call(paths, features="formants"))
+    call(paths, fresh := output.with_name("fresh.parquet"))
+    assert rows_that_differ(pq.read_table(output), pq.read_table(fresh)) == 0
 
 
 def test_a_pooled_table_is_made_again_when_a_missing_file_appears(clips, output, tmp_path):

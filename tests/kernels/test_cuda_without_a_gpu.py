@@ -24,6 +24,7 @@ from gpuprof.dsp.device import CPU
 from gpuprof.dsp.resample import resample
 from gpuprof.dsp.spectrum import planned_rows
 from gpuprof.dsp.synthesis import Voice, utterance
+from gpuprof.features.embedding import CUDA_PADDING_TOKENS
 from gpuprof.features.encoders.loading import Checkpoint
 from gpuprof.features.extractor import Extractor
 from gpuprof.kernels import launcher
@@ -157,9 +158,19 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
     monkeypatch.setattr(launcher.Kernel, "launch", launch)
     # Reading the encoder's weights needs real tensors.
     monkeypatch.setattr(Checkpoint, "open", _moved_from_the_cpu(Checkpoint.open))
+    heard, attend = set(), torch.nn.functional.scaled_dot_product_attention
+
+    def attention(query, *rest):
+        heard.add(query.shape[2])
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+        return attend(query, *rest)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attention)
     with FakeTensorMode(allow_non_fake_inputs=True):
         found = analyse("cuda")
     assert not answers
+    assert bool(heard) == (name == "embedding")
+    assert all(tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)
     for column, values in found.items():
         assert values.is_cuda
         assert values.shape == expected[column].shape

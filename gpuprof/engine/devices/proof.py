@@ -54,7 +54,8 @@ def disproof(device: torch.device) -> str | None:
     except (OSError, ValueError, LookupError, TypeError):
         logger.info("Comparing %s (%s) with the CPU, this once.", device, card.name)
         try:
-            shares = compare(analysis, device)
+            with torch.cuda.device(device):  # Or pinning memory would open the first GPU too.
+                shares = compare(analysis, device)
         except Exception as error:  # Compiler, linker and driver each have errors of their own.
             return f"the {card.name} cannot run a short clip ({_cause(error)}): {_remedy(error)}"
         wrong = [name for name, share in shares.items() if share < LEAST_AGREEMENT]

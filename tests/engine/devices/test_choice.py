@@ -3,6 +3,7 @@
 import logging
 import re
 import warnings
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -36,6 +37,7 @@ def node(monkeypatch, tmp_path):
 
     for name, answer in {
         "is_available": lambda: node.available,
+        "device": nullcontext,
         "is_initialized": lambda: True,
         "device_count": lambda: 3,
         "current_device": lambda: 1,
