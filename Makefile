@@ -5,6 +5,8 @@ BIN := .venv/bin
 EDGE := .venv-edge/bin
 OLDEST_TORCH := torch==2.11.0 cuda-bindings==13.0.3
 PYTEST := pytest -n 2 --dist loadfile
+# Two test processes share the cores, so torch's idle threads must not spin.
+test test-edge: export OMP_WAIT_POLICY := PASSIVE
 
 .PHONY: install demo test test-edge lint results classic best
 

@@ -21,7 +21,7 @@ from torch import Tensor
 from gpuprof.audio import augment
 from gpuprof.conf.load import load_config
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.read import read_recordings
+from gpuprof.corpus.read import read_labelled
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.models.children import CHILD_YEARS
 from gpuprof.models.dataset import Dataset
@@ -78,7 +78,7 @@ def estimates_of(model: Model, dataset: Dataset, device: torch.device, kind: str
 def cross_validate(corpora: Sequence[str], config: Config, probed: int) -> pd.DataFrame:
     """Estimates for each recording and degraded copy, and for `probed` under each condition."""
     device = resolve_device(config.device)
-    extractor, dataset = prepare(read_recordings(corpora, config.labels), config)
+    extractor, dataset = prepare(read_labelled(corpora, config), config)
     clean = dataset.subset(dataset.copy == 0)
     sample = clean.rows.take(np.sort(even_order(clean.groups, config.seed)[:probed]))
     tests = {"clean": clean, "augmented": dataset.subset(dataset.copy == 1)}

@@ -105,7 +105,7 @@ def rows_that_differ(first: pa.Table, second: pa.Table) -> int:
         return max(len(first), len(second))
     same = np.ones(len(first), bool)
     for one, other in zip(first.columns, second.columns, strict=True):
-        if pa.types.is_string(one.type):
+        if pa.types.is_string(one.type) or pa.types.is_boolean(one.type):
             same &= one.to_numpy() == other.to_numpy()
         elif pa.types.is_list(one.type):
             same &= [

@@ -20,8 +20,9 @@ FOLDER = Path(__file__).parent
 CONFIG_MODULE = "gpuprof.conf"
 CONFIG_NAME = "config"
 GROUPS = ("features", "system", "experiment")
-PATH_KEYS = ("labels",)
-"""Keys whose value is taken as typed, since Hydra's grammar rejects or splits many file names."""
+PATH_KEYS = ("labels", "match")
+"""Keys that say how the corpus is read, once for a whole sweep. Their values are taken as typed,
+since Hydra's grammar rejects or splits many file names."""
 
 _hydra_in_use = threading.RLock()
 
@@ -45,8 +46,12 @@ def configure(
         words.append(f"{key}={_as_word(features)}")
     # Hydra is slow to import, and its files add nothing to the defaults but the system's.
     config = load_config(words) if words or training else Config()
+    if training and config.keep:
+        raise UsageError("keep= is for profile, extract and tracks")
     if training and (config.shard or config.pool):
         raise UsageError("shard= is for profile, extract and tracks, and pool= for profile")
+    if config.traits is not None and not training:
+        raise UsageError("traits= is for train, evaluate and experiment")
     return config
 
 

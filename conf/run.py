@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from gpuprof.conf.streams import require
 
@@ -23,6 +24,12 @@ class RunSettings:
     min_speech: float | None = None
     # A table of labels by speaker or file.
     labels: str | None = None
+    # How that table names recordings: auto, file, speaker, name, top, folder, or folder:N.
+    match: str = "auto"
+    # The labels to learn besides gender; by default every numeric column that is no bookkeeping.
+    traits: list[str] | None = None
+    # Columns of the input to carry to the output: a list, or `all`.
+    keep: Any = None
     # `speaker` makes `profile` give one row for each speaker.
     pool: str | None = None
     # i/n runs the i-th of n runs of consecutive rows, counting from 0.
@@ -40,6 +47,15 @@ class RunSettings:
             self.kernels in ("fused", "torch"), f"kernels is {self.kernels!r}: use fused or torch"
         )
         require(self.engine in ("local", "ray"), f"engine is {self.engine!r}: use local or ray")
+        require(
+            re.fullmatch(r"auto|file|speaker|name|top|folder(:[1-4])?", str(self.match))
+            is not None,
+            f"match is {self.match!r}: use auto, file, speaker, name, top, folder or folder:2 to 4",
+        )
+        require(
+            self.keep is None or all(isinstance(name, str) for name in _listed(self.keep)),
+            f"keep is {self.keep!r}: use all, or a list of columns such as [text,accent]",
+        )
         require(self.pool in (None, "speaker"), f"pool is {self.pool!r}: use speaker or null")
         require(0 <= self.seed < 2**32, f"seed is {self.seed}: use 0 to {2**32 - 1}")
         require(
@@ -56,6 +72,10 @@ class RunSettings:
         )
         if self.shard is not None:
             parse_shard(self.shard)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def parse_shard(shard: str) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gpuprof.errors import GpuprofError, UsageError
 
 if TYPE_CHECKING:
-    from gpuprof.api import extract, profile, read_shards, tracks, train
+    from gpuprof.api import evaluate, experiment, extract, profile, read_shards, tracks, train
     from gpuprof.modules import Features, Profiler
     from gpuprof.transformer import FeatureTransformer
 
@@ -17,6 +17,8 @@ __all__ = [
     "GpuprofError",
     "Profiler",
     "UsageError",
+    "evaluate",
+    "experiment",
     "extract",
     "profile",
     "read_shards",

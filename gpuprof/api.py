@@ -1,8 +1,9 @@
 """The Python functions. Each command is a thin call of these.
 
 Arguments that they share:
-    inputs: a file, folder, manifest or corpus; an array or tensor, with channels if it has two
-        axes; an (array, rate) pair; or a list of paths, or of arrays.
+    inputs: a file, folder, manifest or corpus; a data frame, read as a manifest; an array or
+        tensor, with channels if it has two axes; an (array, rate) pair; or a list of paths, or
+        of arrays.
     output: a `.parquet`, `.csv` or `.jsonl` file. The rows then go to it in bounded memory, a
         failed run resumes, and the function returns the count of recordings by status.
     sample_rate: of arrays and tensors, in Hz.
@@ -10,6 +11,7 @@ Arguments that they share:
     settings: top-level settings, such as `device="cpu"` or `labels="speakers.csv"`.
 """
 
+import json
 import logging
 import os
 from collections import Counter
@@ -22,15 +24,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from gpuprof.conf.load import configure
 from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.engine.inputs import Inputs
-from gpuprof.engine.loading import ModelName, open_extractor, open_model
+from gpuprof.engine.loading import DEFAULT_MODEL, ModelName, open_extractor, open_model
 from gpuprof.engine.products import Extraction, Product, Profiling, Tracking
 from gpuprof.engine.resume import write
 from gpuprof.engine.shards import complete_shards
 from gpuprof.engine.tabulation import Tabulation
 from gpuprof.errors import UsageError
 from gpuprof.models.model import Model
+from gpuprof.models.store import save_model
 from gpuprof.output.destination import refuse_inputs
-from gpuprof.output.tables import check_format
+from gpuprof.output.tables import check_format, read_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,6 +143,8 @@ def train(
     in_memory = labels is not None and not isinstance(labels, str | os.PathLike)
     if given.arrays and not in_memory:
         raise UsageError("training on arrays needs labels=, a table with one row for each")
+    if given.sheet is not None and in_memory:
+        raise UsageError("a data frame holds its own labels: add them to it as columns")
     if labels is not None and not in_memory:
         settings["labels"] = labels
     config = configure(overrides, settings, training=True)
@@ -147,19 +152,56 @@ def train(
         logger.warning("system= chooses the streams to train on: features= is unused.")
     folder = None if output is None else Path(output).expanduser()
     if not in_memory:
-        return train_model(given.paths, folder, config)
+        return train_model(given.corpus, folder, config)
     with TemporaryDirectory(prefix="gpuprof-") as scratch:
         return train_model([given.as_manifest(labels, Path(scratch))], folder, config)
+
+
+def evaluate(
+    inputs: Any,
+    output: File,
+    *,
+    model: ModelName | Model | None = None,
+    overrides: Sequence[str] = (),
+    **settings: Any,
+) -> dict[str, Any]:
+    """Scores a model on labelled speech, writes a report into `output`, and returns its metrics."""
+    from gpuprof.evaluation import evaluate
+
+    corpus, folder = Inputs.of(inputs).corpus, Path(output).expanduser()
+    config = configure(overrides, settings, training=True)
+    with TemporaryDirectory(prefix="gpuprof-") as scratch:
+        if isinstance(model, Model):
+            save_model(model, scratch)
+        stored = scratch if isinstance(model, Model) else os.fspath(model or DEFAULT_MODEL)
+        evaluate.evaluate(corpus, stored, folder, config)
+    return _metrics(folder)
+
+
+def experiment(
+    inputs: Any, output: File, *, overrides: Sequence[str] = (), **settings: Any
+) -> dict[str, Any]:
+    """Splits, trains and scores, writes a report into `output`, and returns its metrics."""
+    from gpuprof.evaluation import experiment
+
+    folder, config = Path(output).expanduser(), configure(overrides, settings, training=True)
+    experiment.experiment(Inputs.of(inputs).corpus, folder, config)
+    return _metrics(folder)
+
+
+def _metrics(folder: Path) -> dict[str, Any]:
+    from gpuprof.evaluation.outputs import METRICS
+
+    return json.loads((folder / METRICS).read_bytes())
 
 
 def read_shards(folder: File) -> "pd.DataFrame":
     """The one table of a run made with `shard=i/n`. A missing shard is an error."""
     import pandas as pd
 
-    texts = dict.fromkeys(("id", "path", "speaker", "corpus", "detail", "flags"), "str")
     readers: dict[str, Callable[[Path], pd.DataFrame]] = {
         ".parquet": pd.read_parquet,
-        ".csv": partial(pd.read_csv, dtype=texts, keep_default_na=False, na_values=[""]),
+        ".csv": read_csv,
         ".jsonl": partial(pd.read_json, lines=True, dtype=False),
     }
     tables = [readers[path.suffix](path) for path in complete_shards(Path(folder))]
@@ -173,7 +215,7 @@ def _job(
     if output is not None:
         check_format(Path(output))
         refuse_inputs(Path(output).expanduser(), [*inputs.paths, *filter(None, [config.labels])])
-    recordings = inputs.recordings(config.labels)
+    recordings = inputs.recordings(config)
     return Tabulation(product(), recordings, config, inputs.audio if inputs.arrays else None)
 
 

@@ -37,6 +37,9 @@ settings, as KEY=VALUE after any command:
   system=NAME     kalluri, jaid or fusion
   device=NAME     auto, cpu, cuda, cuda:N, or all for every GPU
   labels=FILE     a table of labels by speaker or file
+  match=RULE      how it names recordings: file, speaker, name, folder or top
+  traits=[A,B]    the labels to learn besides gender
+  keep=[A,B]      input columns to carry to the output, or keep=all
   pool=speaker    one profile for each speaker
   shard=I/N       the I-th of N parts of the corpus, from 0
   engine=ray      run on a Ray cluster

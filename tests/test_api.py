@@ -79,7 +79,9 @@ def test_a_bad_array_is_a_row():
         ([], {}, "no inputs"),
         (None, {}, "NoneType"),
         (["a.wav", np.zeros(100)], {}, "all paths"),
-        (pd.DataFrame({"path": ["a.wav"]}), {}, "column of paths"),
+        (pd.DataFrame({"name": ["a.wav"]}), {}, "no column 'path'"),
+        ({"path": ["a.wav"]}, {}, "column of paths"),
+        (pd.DataFrame({"path": ["a.wav"], "text": ["a"]}), {"keep": ["txt"]}, "Did you mean text"),
         ("a.wav", {"devise": "cpu"}, "Did you mean device"),
         ("a.wav", {"output": "table.txt"}, "must end in"),
         ((clip(0), 16_000), {"features": ["formant"]}, "unknown stream"),
@@ -142,8 +144,9 @@ def test_tracks_have_a_row_a_frame_and_one_for_a_bad_file(clips):
 
 def test_a_segments_times_are_those_of_its_file(clips, tmp_path):
     (tmp_path / "list.csv").write_text(f"path,start,end\n{clips}/03.wav,0.5,1.5\n")
-    time = gpuprof.tracks(tmp_path / "list.csv").time
-    assert (time.iloc[0], time.iloc[-1]) == (0.505, 1.495)
+    table = gpuprof.tracks(tmp_path / "list.csv")
+    assert (table.time.iloc[0], table.time.iloc[-1]) == (0.505, 1.495)
+    assert set(zip(table.start, table.end, strict=True)) == {(0.5, 1.5)}
 
 
 def test_tracks_add_the_descriptors_of_a_feature_set():
@@ -155,3 +158,59 @@ def test_tracks_add_the_descriptors_of_a_feature_set():
 def test_patches_takes_its_dictionary_from_the_model():
     vector = gpuprof.extract(clip(0), sample_rate=16_000, features="patches")["patches"][0]
     assert np.isfinite(vector).all()
+
+
+@pytest.fixture
+def frame(clips):
+    return pd.DataFrame(
+        {
+            "id": ["-x1Yz", "'=a", "c"],
+            "path": [clips / f"0{number}.wav" for number in (0, 1, 3)],
+            "speaker": ["007", "007", None],
+            "Age": [30, 30, np.nan],
+            "text": ["=1+1", "Zoë", None],
+            "code": ["01", "01", "03"],
+            "duration": [1.5, 1.75, 2.25],
+        }
+    )
+
+
+def test_rows_carry_their_speaker_and_the_columns_to_keep(frame):
+    assert list(gpuprof.profile(frame, model="classic"))[12:] == ["speaker"]
+    table = gpuprof.profile(frame, model="classic", keep="all")
+    assert table.iloc[1, 12:].to_dict() == {
+        **{"speaker": "007", "age_given": 30, "text": "Zoë", "code": "01"},
+        "duration_given": 1.75,
+    }
+    pooled = gpuprof.profile(frame, model="classic", keep=["age", "text"], pool="speaker")
+    assert (pooled.age_given[0], pooled.text.isna()[0]) == (30, True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+def test_ids_and_text_come_back_whole_from_shards(frame, tmp_path, suffix):
+    output = tmp_path / f"table{suffix}"
+    for shard in ("0/2", "1/2"):
+        gpuprof.extract(frame, output, features="formants", keep=["text"], shard=shard)
+    columns = ["id", "speaker", "text"]
+    assert (
+        gpuprof.read_shards(output)[columns].fillna("").values.tolist()
+        == frame[columns].fillna("").values.tolist()
+    )
+
+
+def test_a_kept_column_that_has_changed_is_written_again(frame, tmp_path):
+    for text in ("old", "new"):
+        gpuprof.extract(
+            frame.assign(text=text), tmp_path / "t.parquet", features="formants", keep="text"
+        )
+    assert set(pd.read_parquet(tmp_path / "t.parquet").text) == {"new"}
+
+
+def test_a_manifests_channel_is_the_one_analysed(tmp_path):
+    one, other = clip(0), clip(5)
+    soundfile.write(tmp_path / "call.wav", np.stack([one, other], 1), 16_000)
+    (tmp_path / "list.csv").write_text("path,channel\ncall.wav,0\ncall.wav,B\ncall.wav,2\n")
+    table = gpuprof.extract(tmp_path / "list.csv", features="formants")
+    alone = gpuprof.extract([one, other], features="formants", sample_rate=16_000)
+    np.testing.assert_allclose(table.iloc[:2, 7:-1], alone.iloc[:, 7:], atol=1e-4)
+    assert (list(table.channel), table.status[2]) == ([0, 1, 2], "missing")

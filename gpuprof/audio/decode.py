@@ -23,12 +23,17 @@ OVERSHOOT: Seconds = 0.5
 
 
 class Source(NamedTuple):
-    """Where a recording is: a file or a member of a tar file, whole or from `start` to `end`."""
+    """Where a recording is: a file or a member of a tar file, whole or from `start` to `end`.
+
+    Attributes:
+        channel: counted from 0; None for the mix of all.
+    """
 
     path: str
     member: str | None = None
     start: Seconds | None = None
     end: Seconds | None = None
+    channel: int | None = None
 
     @property
     def file(self) -> str:
@@ -129,7 +134,7 @@ class Decoder:
         self.source = source
         if self.reader and same_recording:
             try:
-                yield from mono_blocks(self.reader, source.start, source.end, self.longest)
+                yield from mono_blocks(self.reader, source, self.longest)
                 return
             except UnsuitableError:
                 pass
@@ -140,7 +145,7 @@ class Decoder:
         for reader_type in _reader_types():
             try:
                 self.reader = reader_type(content)
-                yield from mono_blocks(self.reader, source.start, source.end, self.longest)
+                yield from mono_blocks(self.reader, source, self.longest)
                 return
             except UnsuitableError:
                 self._close_reader()
@@ -169,16 +174,18 @@ class Decoder:
 
 
 def mono_blocks(
-    reader: Reader,
-    begin: Seconds | None = None,
-    end: Seconds | None = None,
-    longest: Seconds = math.inf,
+    reader: Reader, source: Source | None = None, longest: Seconds = math.inf
 ) -> Iterator[Block]:
+    _, _, begin, end, channel = source or Source("")
+    if channel is not None and channel >= reader.channels:
+        raise AudioError(
+            "missing", f"no channel {channel}: the file has {reader.channels}, counted from 0"
+        )
     start = round((begin or 0) * reader.rate)
     stop = None if end is None else round(end * reader.rate)
     if reader.frames is not None:
         check_duration((min(reader.frames, stop or reader.frames) - start) / reader.rate, longest)
-    mixer = Mixer()
+    mixer = Mixer(channel=channel)
     last = yield from _all_but_last(reader, start, stop, mixer, longest)
     if (weights := mixer.better_weights()) is not None:
         mixer = Mixer(weights)

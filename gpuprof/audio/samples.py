@@ -56,16 +56,18 @@ class Mixer:
 
     Args:
         weights: of each channel; by default those that suit the first block.
+        channel: the only one to take.
     """
 
-    def __init__(self, weights: np.ndarray | None = None) -> None:
-        self.weights = weights
+    def __init__(self, weights: np.ndarray | None = None, channel: int | None = None) -> None:
+        self.weights, self.channel = weights, channel
         self.covariance: np.ndarray | None = None
         self.length = 0
         self.clipped = 0
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
         """Takes shape (samples, channels). Mono int16 stays so, being half the size of float32."""
+        block = block if self.channel is None else block[:, self.channel, None]
         if block.shape[1] > 1:
             mono = self._mix(to_float(block))
         else:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from gpuprof.audio.limits import MAX_CHANNELS
 from gpuprof.units import Seconds
 
 MISSING = {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nil", "unknown", "missing"}
@@ -43,7 +44,10 @@ LENGTHS = _units(
         "ft feet": FOOT,
     }
 )
-TIMES = _units({"s sec secs seconds": 1, "ms": 0.001})
+TIMES = _units(
+    {"s sec secs second seconds": 1, "ms msec millis milliseconds": 0.001, "min minutes": 60}
+)
+CHANNELS = {**dict.fromkeys(("a", "l", "left"), 0), **dict.fromkeys(("b", "r", "right"), 1)}
 
 
 class Measure(NamedTuple):
@@ -91,11 +95,22 @@ def gender(text: str) -> str | None:
 
 
 def split(text: str) -> str:
-    """By its first word, as in `train-clean-100`."""
-    word = re.split("[-_ ]", text)[0]
-    if word not in SPLITS:
+    if (side := split_named(text)) is None:
         raise ValueError("is not a split: write train, validation or test")
-    return SPLITS[word]
+    return side
+
+
+def split_named(name: str) -> str | None:
+    """By the first word of a cell or a folder's name, as in `train-clean-100` or `eval92`."""
+    return SPLITS.get(re.split(r"[\W\d_]", name.lower())[0])
+
+
+def channel(text: str) -> int:
+    """Counted from 0."""
+    digits = text.removesuffix(".0")
+    if text not in CHANNELS and not (digits.isdecimal() and int(digits) < MAX_CHANNELS):
+        raise ValueError("is not a channel: write 0 or A for the first, 1 or B for the second")
+    return CHANNELS[text] if text in CHANNELS else int(digits)
 
 
 class AmbiguousError(ValueError):

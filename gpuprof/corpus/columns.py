@@ -12,11 +12,14 @@ SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("id", "path", "member")),
         *((name, pa.float64()) for name in ("start", "end")),
+        ("channel", pa.int64()),
         *((name, pa.string()) for name in ("speaker", "gender", "split", "problem")),
         *((name, pa.string()) for name in ("corpus", "language")),
     ]
 )
-"""Any further column is a trait. A `problem` reads `status: detail`."""
+"""A `problem` reads `status: detail`. Any further column is a trait, unless it starts as below."""
+GIVEN, KEPT = "given:", "kept:"
+"""An input's column as it was written, and one that goes to the output."""
 
 BODY_TRAITS = ("age", "height", "weight", "shoulder", "waist")
 
@@ -53,7 +56,10 @@ _UNIT_SUFFIX = re.compile(
 )
 
 NOT_A_LABEL = re.compile(
-    r"(unnamed_)?\d*|.*_(id|index|idx|no|number|count|rate|size|bytes|votes|samples|frames)"
+    r"(unnamed_)?\d*|.*_(id|idx|no|number|count|bytes|votes|samples|frames)"
+    r"|(row|file|clip|audio|utt|utterance|speaker|segment|sentence|word|take|session|channel|shard"
+    r"|original|sample|sampling|frame|bit|batch|chunk)_(index|rate|size)"
+    r"|(snr|rms|loudness|lufs|peak|wer|cer|confidence)(_db)?"
     r"|(duration|length|num|n|start|end)(_.*)?|index(_level_\d+)?|idx|no|nr|row|number|offset|sr"
     r"|samplerate|rate|channels?|frames|samples|size|bytes|bitrate|fold|session|take|segment|date"
     r"|year|time|timestamp|text|sentence|transcript(ion)?|notes?|comments?"
@@ -77,6 +83,11 @@ def recognise(header: str) -> tuple[str, int, str] | None:
     if column is None:
         return None
     return column, rank, unit if column in _MEASURES else ""
+
+
+def traits(table: pa.Table) -> list[str]:
+    further = (name for name in table.column_names if name not in SCHEMA.names)
+    return [name for name in further if not name.startswith((GIVEN, KEPT))]
 
 
 def recordings(columns: Mapping[str, Any]) -> pa.Table:

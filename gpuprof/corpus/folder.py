@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.names import is_audio, is_tar, printable
+from gpuprof.corpus.cells import split_named
 from gpuprof.corpus.columns import columns_of, join, recordings
 from gpuprof.corpus.layouts import nisp, timit
 from gpuprof.corpus.layouts.common_voice import is_common_voice, read_common_voice
-from gpuprof.corpus.layouts.kaldi import read_kaldi, split_of
+from gpuprof.corpus.layouts.kaldi import read_kaldi
 from gpuprof.corpus.layouts.shards import read_shards
+from gpuprof.corpus.people import folder_corpus
 from gpuprof.corpus.walk import Listing, walk
 
 LEVELS_ABOVE = 4
@@ -21,7 +23,7 @@ LEVELS_ABOVE = 4
 
 def read_folder(root: str, strict: bool) -> pa.Table:
     """The rows of layouts come first, then files that no layout lists, then shards."""
-    layouts, shards = [], []
+    layouts, homes, shards = [], [], []
     speaker_tables: dict[str, str] = {}
     names: list[str] = []
     problems: dict[str, str] = {}
@@ -30,6 +32,7 @@ def read_folder(root: str, strict: bool) -> pa.Table:
             if not listing.relative:
                 return layout
             layouts.append(layout)
+            homes.append(listing.path)
         if listing.error:
             names.append(listing.relative)
             problems[listing.relative] = f"unreadable: cannot list the folder: {listing.error}"
@@ -45,6 +48,8 @@ def read_folder(root: str, strict: bool) -> pa.Table:
     files = recordings(
         {"id": ids, "path": paths, "problem": [*map(problems.get, names)] if problems else None}
     )
+    if len(layouts) > 1:  # Each names its own speakers.
+        layouts = [*map(in_corpus, layouts, homes)]
     if layouts:
         *layouts, files = _each_file_once([*layouts, files])
     for table_name, fits, label in (
@@ -58,6 +63,12 @@ def read_folder(root: str, strict: bool) -> pa.Table:
     return join([*layouts, files, *read_shards(shards, strict)])
 
 
+def in_corpus(table: pa.Table, folder: str) -> pa.Table:
+    """Rows that name no corpus get the folder's."""
+    corpus = table["corpus"].fill_null(folder_corpus(folder))
+    return recordings(columns_of(table) | {"corpus": corpus})
+
+
 def _read_layout(listing: Listing, strict: bool) -> pa.Table | None:
     if is_common_voice(listing):
         listing.folders.remove("clips")
@@ -66,7 +77,8 @@ def _read_layout(listing: Listing, strict: bool) -> pa.Table | None:
         # Kaldi copies a directory into split4/1 and so on for parallel jobs.
         listing.folders[:] = [name for name in listing.folders if not name.startswith("split")]
         table = read_kaldi(listing.path, strict)
-        split = pa.repeat(pa.scalar(split_of(listing.relative), pa.string()), len(table))
+        side = split_named(os.path.basename(listing.relative.rstrip("/")))
+        split = pa.repeat(pa.scalar(side, pa.string()), len(table))
         return recordings(columns_of(table) | {"split": split})
     return None
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.corpus import cells
-from gpuprof.corpus.columns import BODY_TRAITS, NOT_A_LABEL, plain_name, recognise
+from gpuprof.corpus.columns import BODY_TRAITS, GIVEN, NOT_A_LABEL, plain_name, recognise
 from gpuprof.corpus.sheet import Column, Sheet, complain, mask
 
 LONGEST_CELL = 64
@@ -68,7 +68,8 @@ def read_labels(sheet: Sheet, strict: bool, others: bool = True) -> dict[str, pa
     """The label columns of a table of recordings that the sheet has.
 
     Args:
-        others: also take each numeric column with an unknown header for a trait.
+        others: also take each numeric column with an unknown header for a trait, and give
+            the other unknown columns as text.
     """
     labels = {}
     for name in ("speaker", "corpus", "language"):
@@ -84,10 +85,14 @@ def read_labels(sheet: Sheet, strict: bool, others: bool = True) -> dict[str, pa
             parsed[name] = parse(column, measure, pa.float64())
     for column in sheet.columns if others else ():
         name = plain_name(column.header)
-        if not (recognise(column.header) or NOT_A_LABEL.fullmatch(name)) and _is_numeric(column):
-            if name in parsed:
-                complain(f"{sheet.name}: two columns are called {column.header!r}", strict)
-            parsed[name] = parse_numbers(sheet, column, cells.number)
+        if not name or _is_understood(sheet, column):
+            continue
+        if recognise(column.header) or NOT_A_LABEL.fullmatch(name) or not _is_numeric(column):
+            labels.setdefault(GIVEN + name, column.cells)
+            continue
+        if name in parsed:
+            complain(f"{sheet.name}: two columns are called {column.header!r}", strict)
+        parsed[name] = parse_numbers(sheet, column, cells.number)
     for name, (values, causes) in parsed.items():
         bad = np.flatnonzero(mask(causes.is_valid()))
         if len(bad):
@@ -96,6 +101,13 @@ def read_labels(sheet: Sheet, strict: bool, others: bool = True) -> dict[str, pa
         if values.null_count < len(values):
             labels[name] = values
     return labels
+
+
+def _is_understood(sheet: Sheet, column: Column) -> bool:
+    """Not a `subject` beside a `speaker`, say."""
+    known = recognise(column.header)
+    best = known and sheet.find(known[0])
+    return bool(best and best.cells is column.cells)
 
 
 def _composed(names: pa.Array) -> pa.Array:

@@ -1,20 +1,16 @@
 """A sheet with a row for each recording."""
 
 import os
-from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.names import on_disk, printable
-from gpuprof.corpus import cells
 from gpuprof.corpus.columns import recordings
-from gpuprof.corpus.labels import parse_numbers, read_labels
-from gpuprof.corpus.sheet import Column, Sheet, mask
+from gpuprof.corpus.cuts import read_cuts
+from gpuprof.corpus.labels import read_labels
+from gpuprof.corpus.sheet import Sheet, mask
 from gpuprof.errors import UsageError
-
-LATEST_TIME = 1e9
 
 
 def read_manifest(sheet: Sheet, folder: str, strict: bool) -> pa.Table:
@@ -26,7 +22,7 @@ def read_manifest(sheet: Sheet, folder: str, strict: bool) -> pa.Table:
             f"{sheet.name} has no column 'path' (its columns: {headers}). "
             "A table of labels for a folder goes in labels=FILE"
         )
-    start, end, causes = read_times(sheet)
+    start, end, channel, causes, used = read_cuts(sheet)
     causes = pc.if_else(paths.cells.is_null(), "the path is empty", causes)
     written = paths.cells.fill_null("")
     given, member = sheet.find("id"), sheet.find("member")
@@ -37,8 +33,9 @@ def read_manifest(sheet: Sheet, folder: str, strict: bool) -> pa.Table:
             "member": member and member.cells,
             "start": start,
             "end": end,
+            "channel": channel,
             "problem": problems(sheet, causes),
-            **read_labels(sheet, strict),
+            **read_labels(sheet.without(used), strict),
         }
     )
 
@@ -66,25 +63,3 @@ def resolve(paths: pa.Array, folder: str) -> pa.Array:
         paths = pc.replace_substring_regex(paths, r"^\./", "")
     joined = pc.binary_join_element_wise(prefix, paths, "")
     return pc.if_else(pc.starts_with(paths, "/"), paths, joined)
-
-
-def read_times(sheet: Sheet) -> tuple[pa.Array, pa.Array, pa.Array]:
-    """Start and end in seconds, and for each row where they make no sense, why."""
-    causes = pa.nulls(len(sheet), pa.string())
-
-    def times(column: Column | None) -> np.ndarray:
-        nonlocal causes
-        if column is None:
-            return np.full(len(sheet), np.nan)
-        values, bad = parse_numbers(sheet, column, partial(cells.seconds, unit=column.unit))
-        causes = pc.coalesce(causes, bad)
-        return values.to_numpy(zero_copy_only=False)
-
-    start, end = sheet.find("start"), sheet.find("end")
-    offset, duration = sheet.named("offset"), sheet.named("duration")
-    starts = times(start or (duration and offset))
-    ends = starts + times(duration) if (start or offset) and not end else times(end)
-    ends = np.where(ends == -1, np.nan, ends)  # Kaldi's "to the end".
-    wrong = (starts < 0) | (ends <= np.nan_to_num(starts)) | (np.fmax(starts, ends) > LATEST_TIME)
-    causes = pc.if_else(wrong, "start and end must be seconds with 0 <= start < end", causes)
-    return pa.array(starts, mask=np.isnan(starts)), pa.array(ends, mask=np.isnan(ends)), causes

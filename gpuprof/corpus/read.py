@@ -11,22 +11,34 @@ import pyarrow.compute as pc
 
 from gpuprof.audio.decode import Source
 from gpuprof.audio.names import is_audio, is_tar, printable
-from gpuprof.corpus.columns import SCHEMA, columns_of, join, recordings
-from gpuprof.corpus.folder import read_folder
+from gpuprof.conf.run import RunSettings
+from gpuprof.corpus.choosing import with_traits
+from gpuprof.corpus.columns import SCHEMA, columns_of, join, recordings, traits
+from gpuprof.corpus.folder import in_corpus, read_folder
 from gpuprof.corpus.layouts.common_voice import read_any_manifest
 from gpuprof.corpus.layouts.kaldi import read_kaldi
 from gpuprof.corpus.layouts.shards import read_shards
+from gpuprof.corpus.manifest import read_manifest
 from gpuprof.corpus.matching import apply_labels
+from gpuprof.corpus.people import corpus_names, folder_corpus, warn_of_doubts
+from gpuprof.corpus.sheet import Sheet
 from gpuprof.corpus.tables import is_table, read_sheet
 from gpuprof.errors import AudioError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Corpus: TypeAlias = PathLike | Sequence[PathLike] | Sheet
+"""Files, folders and manifests; or a manifest in memory, with paths from the current folder."""
 
 ROWS_AT_ONCE = 4096
 
 
 def read_recordings(
-    inputs: PathLike | Sequence[PathLike], labels: PathLike | None = None, *, strict: bool = True
+    inputs: Corpus,
+    labels: PathLike | None = None,
+    match: str = "auto",
+    *,
+    strict: bool = True,
+    given: bool = False,
 ) -> pa.Table:
     """One row for each recording, in input order: `columns.SCHEMA`, then a column for each trait.
 
@@ -34,10 +46,25 @@ def read_recordings(
 
     Args:
         labels: a table of labels by file or speaker, which replace those of the inputs.
+        match: how that table names the recordings, as the setting of this name says.
         strict: refuse a label that cannot be read. Otherwise it is null, with a warning.
+        given: also return the input's other columns, for `with_traits` or `with_kept`.
     """
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    paths = [os.fsdecode(path) for path in given]
+    if isinstance(inputs, Sheet):
+        table = in_corpus(read_manifest(inputs, "", strict), "")
+    else:
+        table = _read_paths([inputs] if isinstance(inputs, str | os.PathLike) else inputs, strict)
+    if labels is not None:
+        path = os.fsdecode(labels)
+        table = apply_labels(table, read_sheet(path), os.path.dirname(path), match, strict)
+    named = {"id": _unique(table["id"]), "corpus": corpus_names(table["corpus"])}
+    table = recordings(columns_of(table) | named)
+    warn_of_doubts(table)
+    return table if given else table.select([*SCHEMA.names, *traits(table)])
+
+
+def _read_paths(inputs: Sequence[PathLike], strict: bool) -> pa.Table:
+    paths = [os.fsdecode(path) for path in inputs]
     if not paths:
         raise UsageError("no input: give audio files, folders or manifests")
     # A lost file among others is a row. Anything else that is missing is a slip of the hand.
@@ -45,13 +72,15 @@ def read_recordings(
     for path in missing:
         if len(missing) == len(paths) or not is_audio(path):
             raise UsageError(f"{printable(path)} does not exist")
-    table = join(
+    return join(
         [part for kind, run in groupby(paths, _kind) for part in _read(kind, [*run], strict)]
     )
-    if labels is not None:
-        path = os.fsdecode(labels)
-        table = apply_labels(table, read_sheet(path), os.path.dirname(path), strict)
-    return recordings(columns_of(table) | {"id": _unique(table["id"])})
+
+
+def read_labelled(inputs: Corpus, settings: RunSettings) -> pa.Table:
+    """The recordings with the traits to learn or to score."""
+    table = read_recordings(inputs, settings.labels, settings.match, given=True)
+    return with_traits(table, settings.traits)
 
 
 def _kind(path: str) -> str:
@@ -66,7 +95,7 @@ def _read(kind: str, paths: list[str], strict: bool) -> Iterator[pa.Table]:
     """A corpus is named for the folder that was given, or that holds what was given."""
     if kind == "file":
         names = [printable(path) for path in paths]
-        corpora = [_corpus(os.path.dirname(path)) for path in paths]
+        corpora = [folder_corpus(os.path.dirname(path)) for path in paths]
         yield recordings({"id": names, "path": names, "corpus": corpora})
         return
     folders = paths if kind == "folder" else [os.path.dirname(path) for path in paths]
@@ -81,11 +110,7 @@ def _read(kind: str, paths: list[str], strict: bool) -> Iterator[pa.Table]:
         if len(table) == 0:
             hint = " (audio files are known by a suffix such as .wav)" if kind == "folder" else ""
             raise UsageError(f"found no recordings in {printable(path)}{hint}")
-        yield recordings(columns_of(table) | {"corpus": table["corpus"].fill_null(_corpus(folder))})
-
-
-def _corpus(folder: str) -> str:
-    return printable(os.path.basename(os.path.abspath(folder)))
+        yield in_corpus(table, folder)
 
 
 def _unique(ids: pa.ChunkedArray) -> pa.ChunkedArray | list[str]:
@@ -102,10 +127,6 @@ def _unique(ids: pa.ChunkedArray) -> pa.ChunkedArray | list[str]:
                 counts[name] += 1
             names[row] = numbered
     return names
-
-
-def traits(table: pa.Table) -> list[str]:
-    return [name for name in table.column_names if name not in SCHEMA.names]
 
 
 def sources(table: pa.Table) -> Iterator[Source | AudioError]:

@@ -85,6 +85,10 @@ class Sheet:
         columns = [Column(column.header, column.cells.filter(keep)) for column in self.columns]
         return Sheet(self.name, columns, self.rows[keep], self.decimal_comma)
 
+    def without(self, dropped: Sequence[Column]) -> "Sheet":
+        kept = [c for c in self.columns if not any(c.cells is other.cells for other in dropped)]
+        return Sheet(self.name, kept, self.rows, self.decimal_comma)
+
     def find(self, name: str) -> Column | None:
         """The column that stands for `name` in a table of recordings."""
         found = []

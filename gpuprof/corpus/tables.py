@@ -1,6 +1,7 @@
 """Opens a table in any of the formats that people save."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,6 +20,8 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".list", ".lst")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""What Excel saves, the surest first. Among more, a few names are too little to go by."""
 CHECKED_EVERY = 1024
 NUMBERS_AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
@@ -41,17 +44,20 @@ def read_sheet(path: str) -> Sheet:
 
 
 def read_text(path: str) -> str:
+    """With Unix line ends."""
+    from charset_normalizer import from_bytes
+
     check_file(path)
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read()
-    except UnicodeDecodeError as error:
-        row = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{printable(path)}, row {row}: not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)"
-        ) from error
+        with open(path, "rb") as file:
+            readings = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=math.inf)
     except OSError as error:
         raise UsageError(f"cannot read {printable(path)}: {error.strerror}") from error
+    if not readings:
+        raise UsageError(f"{printable(path)} is not text: save it as UTF-8 (in Excel: CSV UTF-8)")
+    # Not the library's favourite, which for a few names can be the garbled reading of UTF-8.
+    text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _read_parquet(path: str, name: str) -> Sheet:
@@ -91,6 +97,17 @@ def _records(name: str, text: str) -> Iterator[tuple[int, Any]]:
         else:
             yield line, record
         line += text.count("\n", start, position)
+
+
+def from_frame(frame: Any) -> Sheet:
+    """From a pandas data frame. Its rows count from 0."""
+    if frame.empty:
+        raise UsageError("the data frame has no rows")
+    cells = [
+        pa.array([cell_text(value) for value in column.astype(object).where(column.notna(), None)])
+        for _, column in frame.items()
+    ]
+    return Sheet.of("the data frame", [*map(str, frame.columns)], cells, np.arange(len(frame)))
 
 
 def from_records(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:

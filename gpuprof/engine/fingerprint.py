@@ -50,7 +50,10 @@ def file_stamps(recordings: pa.Table) -> np.ndarray:
 
 
 def recording_keys(recordings: pa.Table) -> list[str | None]:
-    """One key a row, whatever its name or place; None where there are no bytes to read."""
+    """One key a row, whatever its name or place; None where there are no bytes to read.
+
+    Models store those of their training recordings, so a key must never change.
+    """
     return [_key(source) if isinstance(source, Source) else None for source in sources(recordings)]
 
 
@@ -62,7 +65,7 @@ def _key(source: Source) -> str | None:
         content = _hash_file(source.file, status.st_ino, file_stamp(source.file))
     except (OSError, ValueError):
         return None
-    return digest(content, source.member, source.start, source.end)
+    return digest(content, source.member, source.start, source.end, source.channel)
 
 
 @lru_cache(maxsize=1 << 18)

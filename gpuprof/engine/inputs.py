@@ -12,25 +12,33 @@ import torch
 
 from gpuprof.audio.arrays import from_arrays
 from gpuprof.audio.waveform import Audio
-from gpuprof.corpus.read import read_recordings
+from gpuprof.conf.run import RunSettings
+from gpuprof.corpus.choosing import with_kept
+from gpuprof.corpus.columns import recordings
+from gpuprof.corpus.read import Corpus, read_recordings
+from gpuprof.corpus.sheet import Sheet
+from gpuprof.corpus.tables import from_frame
 from gpuprof.errors import AudioError, UsageError
 from gpuprof.units import SAMPLE_RATE
 
 
 @dataclass
 class Inputs:
-    """Either `paths`, or `arrays` with the sample rate of each."""
+    """Either `paths`, `arrays` with the sample rate of each, or the `sheet` of a data frame."""
 
     paths: list[str]
     arrays: list[tuple[Any, int]]
+    sheet: Sheet | None = None
 
     @classmethod
     def of(cls, inputs: Any, sample_rate: int | None = None) -> "Inputs":
-        """From one path, array, tensor or (array, rate) pair, or from several."""
+        """From one path, array, tensor or (array, rate) pair, from several, or from a data frame."""
         if _is_path(inputs) or _is_array(inputs) or _is_pair(inputs):
             inputs = [inputs]
+        if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):
+            return cls([], [], from_frame(inputs))
         if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
-            raise UsageError("pass a table's column of paths, or save the table as a manifest")
+            raise UsageError("pass a table as a pandas data frame, or its column of paths")
         items = list(inputs) if isinstance(inputs, Iterable) else [inputs]
         if not items:
             raise UsageError("there are no inputs")
@@ -47,19 +55,25 @@ class Inputs:
         pairs: list[Any] = [item if _is_pair(item) else (item, sample_rate) for item in items]
         return cls([], pairs)
 
-    def recordings(self, labels: str | None = None) -> pa.Table:
-        """Arrays have their position for an id, and no path."""
-        if self.paths:
-            return read_recordings(self.paths, labels, strict=False)
-        if labels is not None:
+    @property
+    def corpus(self) -> Corpus:
+        if self.arrays:
+            raise UsageError(
+                "arrays have no labels or files: pass paths, a manifest or a data frame"
+            )
+        return self.paths if self.sheet is None else self.sheet
+
+    def recordings(self, settings: RunSettings) -> pa.Table:
+        """With the columns to keep. Arrays have their position for an id, and no path."""
+        if not self.arrays:
+            labels, match = settings.labels, settings.match
+            table = read_recordings(self.corpus, labels, match, strict=False, given=True)
+        elif settings.labels is not None:
             raise UsageError("labels= matches files by name, and arrays have none")
-        count = len(self.arrays)
-        texts = ("path", "member", "speaker", "corpus", "problem")
-        return pa.table(
-            {"id": pa.array(map(str, range(count)), pa.string())}
-            | dict.fromkeys(texts, pa.nulls(count, pa.string()))
-            | dict.fromkeys(("start", "end"), pa.nulls(count, pa.float64()))
-        )
+        else:
+            names = [*map(str, range(len(self.arrays)))]
+            table = recordings({"id": names, "path": [None] * len(names)})
+        return with_kept(table, settings.keep)
 
     def audio(self, recordings: pa.Table) -> Iterator[Audio]:
         """The arrays of these rows."""
@@ -78,7 +92,7 @@ class Inputs:
         if len(table) != len(self.paths or self.arrays):
             raise UsageError(f"{len(self.paths or self.arrays)} inputs have {len(table)} labels")
         paths = [os.path.abspath(path) for path in self.paths]
-        for position, audio in enumerate(self.audio(self.recordings()) if self.arrays else ()):
+        for position, audio in enumerate(from_arrays(self.arrays)):
             paths.append(str(folder / f"{position}.wav"))
             # An empty file makes an unusable array a skipped row, as an unusable file is.
             samples: Any = [] if isinstance(audio, AudioError) else audio.waveform().numpy()

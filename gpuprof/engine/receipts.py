@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 
 from gpuprof.audio.decode import stamp_of
 from gpuprof.audio.pool import DecoderPool, new_reading
+from gpuprof.corpus.columns import KEPT
 from gpuprof.corpus.read import sources
 from gpuprof.engine.devices.memory import longest_recording
 from gpuprof.engine.fingerprint import file_stamps, lasting
 from gpuprof.errors import AudioError
 
-IDENTITY = ("path", "id", "member", "start", "end", "speaker", "corpus", "problem")
+IDENTITY = ("path", "id", "member", "start", "end", "channel", "speaker", "corpus", "problem")
 ROWS_AT_ONCE = 1 << 16
 MOST_DECODERS = 4
 
@@ -65,7 +66,8 @@ class Receipt:
     def of(cls, recordings: pa.Table, evidence: Evidence) -> Self:
         failed, stamps = evidence.failed, evidence.stamps
         files = hashlib.sha256(stamps[~failed].tobytes())
-        for block in recordings.select(IDENTITY).to_batches(ROWS_AT_ONCE):
+        kept = [name for name in recordings.column_names if name.startswith(KEPT)]
+        for block in recordings.select([*IDENTITY, *kept]).to_batches(ROWS_AT_ONCE):
             texts = (column.cast(pa.string()).fill_null("\1") for column in block.columns)
             lines = pc.binary_join_element_wise(*texts, "", "\0")
             files.update(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0])

@@ -40,7 +40,7 @@ def write(tabulation: Tabulation, name: str | os.PathLike[str]) -> Counter[str]:
     suffix = check_format(path)
     # Nothing tells whether arrays are those of another run.
     identity = fingerprint(tabulation.product), settings.pool, tabulation.audio and uuid.uuid4()
-    job = digest(FORMAT_VERSION, suffix, identity)[:16]
+    job = digest(FORMAT_VERSION, suffix, identity, tabulation.carried)[:16]
     if settings.shard is None:
         output = Output(path, settings.overwrite)
     else:
@@ -155,9 +155,8 @@ class _Writer:
             **asdict(Receipt.of(self.recordings, parts.evidence)),
             "statuses": dict(sorted(parts.statuses.items())),
         }
-        unicode = beyond_ascii(
-            self.recordings.select(["id", "path", "speaker", "corpus", "problem"])
-        )
+        texts = {"id", "path", "speaker", "corpus", "problem", *self.tabulation.carried}
+        unicode = beyond_ascii(self.recordings.select([*texts]))
         pieces, widths = self.tabulation.finished(parts.pieces()), self.tabulation.product.widths
         writer = join if parts.any_encoded else write_tables
         with self.output.replacing() as file:

@@ -9,16 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.conf.run import RunSettings
+from gpuprof.corpus.columns import KEPT
 from gpuprof.engine.outcome import Outcome, concatenate
 from gpuprof.engine.products import Product, Profiling
 from gpuprof.engine.run import AudioOf, Run, decode_here
 from gpuprof.engine.shards import select_shard
 from gpuprof.errors import AudioError, UsageError
-from gpuprof.output.pooling import pool_by_speaker
+from gpuprof.output.pooling import agreed, pool_by_speaker
 
 PIECE_SECONDS = 1.0
 """Of the clock. With the batches in progress, this is the work that a killed run loses."""
 PIECE_BYTES = 32 << 20
+PLACES = ("speaker", "start", "end", "channel")
+"""Written wherever the input gives them."""
 
 
 @dataclass
@@ -41,6 +44,10 @@ class Tabulation:
             raise UsageError(
                 "pool=speaker needs speakers: give a manifest or labels with a `speaker` column"
             )
+        # By the whole corpus, so that every shard has the same columns.
+        given = [n for n in PLACES if self.corpus[n].null_count < len(self.corpus)]
+        self.kept = [name for name in self.corpus.column_names if name.startswith(KEPT)]
+        self.carried = [*given, *self.kept]
         self.recordings = select_shard(self.corpus, self.settings)
         self.run = Run(self.product, self.recordings, self.settings, audio=self.audio)
 
@@ -63,7 +70,15 @@ class Tabulation:
     def rows_of(self, outcome: Outcome) -> pa.Table:
         """For consecutive recordings."""
         recordings = self.recordings.slice(outcome.rows[0], len(outcome))
-        return self.product.tabulate(outcome, recordings)
+        table = self.product.tabulate(outcome, recordings)
+        if self.settings.pool or not self.carried:
+            return table
+        carried = recordings.select(self.carried)
+        if outcome.frames is not None:
+            carried = carried.take(
+                np.repeat(np.arange(len(outcome)), np.maximum(outcome.frames, 1))
+            )
+        return _beside(table, carried)
 
     def samples_of(self, name: str) -> np.ndarray:
         """At 16 kHz, of the recording with this id."""
@@ -80,5 +95,16 @@ class Tabulation:
             whole = Tabulation(self.product, sample, replace(self.settings, shard=None), self.audio)
             return [whole.table()[0].slice(0, 0)]
         if self.settings.pool:
-            return [pool_by_speaker(pa.concat_tables(tables), self.recordings)]
+            pooled = pool_by_speaker(pa.concat_tables(tables), self.recordings)
+            return [_beside(pooled, agreed(self.recordings, self.kept))]
         return tables
+
+
+def _beside(table: pa.Table, carried: pa.Table) -> pa.Table:
+    """Appends the input's columns. One whose name the output has already ends in `_given`."""
+    for name, column in zip(carried.column_names, carried.columns, strict=True):
+        name = name.removeprefix(KEPT)
+        while name in table.column_names:
+            name += "_given"
+        table = table.append_column(name, column)
+    return table

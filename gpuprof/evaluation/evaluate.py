@@ -1,24 +1,24 @@
 """A stored model against the labels of speakers it has never heard."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.read import read_recordings
+from gpuprof.corpus.people import name_speakers
+from gpuprof.corpus.read import Corpus, read_labelled
+from gpuprof.corpus.splits import Sides
 from gpuprof.dsp.precision import full_precision
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.estimates import GROUPS, Baselines, constant_guess
 from gpuprof.evaluation.outputs import make_folder
 from gpuprof.evaluation.splits import (
-    Fold,
     Split,
     is_bundled,
     labels_of,
-    name_speakers,
     own_fold,
+    training_recordings,
     training_speakers,
 )
 from gpuprof.evaluation.study import Study, announce
@@ -30,16 +30,14 @@ WITHOUT_TRAINING = ("labels", "subgroups", "duration")
 
 
 @full_precision()
-def evaluate(
-    inputs: Sequence[str | Path], model: str | Path, output: str | Path, config: Config
-) -> int:
+def evaluate(inputs: Corpus, model: str | Path, output: str | Path, config: Config) -> int:
     """Tests the corpus's test side, or all of it if it has none or `config.folds` is set.
 
     Writes the files that `experiment` does, and returns the exit status.
     """
     if others := [name for name in config.analyses.run if name not in WITHOUT_TRAINING]:
         raise UsageError(f"the analysis {others[0]} trains models: run it with `experiment`")
-    recordings = read_recordings(inputs, config.labels)
+    recordings = read_labelled(inputs, config)
     own = own_fold(recordings) if config.folds is None else None
     if own:
         recordings = recordings.take(own.test)
@@ -51,6 +49,11 @@ def evaluate(
             f"{name_speakers(heard)} in the training data of the model {name}: evaluate it on "
             "other speakers, or rename them if they are other people"
         )
+    if copies := training_recordings(stored, recordings):
+        raise UsageError(
+            f"the model {name} was trained on {len(copies):,} of these recordings, such as "
+            f"{copies[0]}: evaluate it on other speakers"
+        )
     if not set(stored.traits) & set(labels.traits) and np.isnan(labels.female).all():
         raise UsageError(
             f"the model {name} estimates {', '.join(['gender', *stored.traits])}, and the corpus "
@@ -60,7 +63,7 @@ def evaluate(
     make_folder(Path(output))
 
     none = np.zeros(0, dtype=int)
-    fold = Fold(none, none, np.arange(len(recordings)))
+    fold = Sides(none, none, np.arange(len(recordings)))
     study = Study(recordings, Split([fold], labels.groups, bool(own)), stored.extractor, config)
     trial = Trial(recordings, fold, config, Fitted(stored.extractor, stored.system))
     study.add(trial, Baselines(constant_guess(study.truth, fold.test, _training_means(stored))))

@@ -1,7 +1,6 @@
 """Split, train and evaluate."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.read import read_recordings
+from gpuprof.corpus.read import Corpus, read_labelled
 from gpuprof.dsp.precision import full_precision
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.evaluation.estimates import training_baselines
@@ -26,13 +25,13 @@ from gpuprof.models.systems import streams_of
 logger = logging.getLogger(__name__)
 
 
-def experiment(inputs: Sequence[str | Path], output: str | Path, config: Config) -> int:
+def experiment(inputs: Corpus, output: str | Path, config: Config) -> int:
     """Writes report.html, metrics.json, predictions.csv and config.yaml into `output`.
 
     Returns:
         The exit status: 3 if some recordings were not usable.
     """
-    recordings = read_recordings(inputs, config.labels)
+    recordings = read_labelled(inputs, config)
     return announce(run_experiment(recordings, Path(output), config), Path(output))
 
 

@@ -5,16 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
 
 from gpuprof.evaluation.estimates import Baselines, Estimates, Truth
+from gpuprof.models.significance import is_gain, paired_t_test
 
 Json = dict[str, Any]
 
 LEVELS = ("utterance", "speaker")
 GENDER_MODES = ("predicted_gender", "true_gender")
 RESAMPLES = 2000
-SIGNIFICANCE = 0.05
 
 
 def score(
@@ -99,14 +98,13 @@ def _cell(
     }
     for at, name in enumerate(rivals, start=1):
         gain, p = mae[at] - mae[0], paired_t_test(gains[at - 1])
-        certain = p is not None and p < SIGNIFICANCE and gains[at - 1].mean() > 0
         cell[name] = {
             "mae": mae[at],
             "rmse": rmse[at],
             "gain": gain,
             "gain_interval": intervals[at],
             "p": p,
-            "beaten": bool(gain > 0 and certain),
+            "beaten": gain > 0 and is_gain(gains[at - 1]),
         }
     return cell
 
@@ -134,17 +132,6 @@ def pearson(x: np.ndarray, y: np.ndarray) -> float | None:
     if len(x) < 3 or min(np.ptp(each) - 1e-9 * np.abs(each).max() for each in (x, y)) <= 0:
         return None
     return float(np.corrcoef(x, y)[0, 1])
-
-
-def paired_t_test(differences: np.ndarray) -> float | None:
-    """The two-sided p-value that the differences average zero; None for a single one."""
-    count = len(differences)
-    if count < 2:
-        return None
-    spread = differences.std(ddof=1) / np.sqrt(count)
-    if spread == 0:
-        return 0.0 if differences[0] else 1.0
-    return float(2 * stdtr(count - 1, -abs(differences.mean()) / spread))
 
 
 def bootstrap(values: np.ndarray, weights: np.ndarray, seed: int) -> list[list[float] | None]:

@@ -1,8 +1,7 @@
 """Who trains and who is tested. A speaker is always on one side."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,28 +9,21 @@ import pyarrow as pa
 
 from gpuprof.conf.schema import Config
 from gpuprof.conf.streams import require
+from gpuprof.corpus.people import namesakes
+from gpuprof.corpus.splits import Sides, own_sides
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.estimates import Truth
 from gpuprof.models.dataset import Dataset, speaker_names
 from gpuprof.models.folds import speaker_folds
-from gpuprof.models.model import Model
+from gpuprof.models.model import Model, speaker_digest
 from gpuprof.models.store import BUNDLED, locate
+from gpuprof.training.fit import recording_digests
 
 DEFAULT_FOLDS = 5
 VALIDATION_FOLDS = 4
-SIDES = ("train", "validation", "test")
-NAMES_SHOWN = 5
+WIDEST_NUMBER = 12
 DISTINCTIVE_NAME = 16
 """A speaker's name of this many characters does not recur in another corpus by chance."""
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Row numbers. `validation` is empty unless the corpus sets speakers aside for it."""
-
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -41,7 +33,7 @@ class Split:
     own: whether this is the corpus's own split.
     """
 
-    folds: list[Fold]
+    folds: list[Sides]
     people: np.ndarray
     own: bool
 
@@ -63,9 +55,7 @@ def labels_of(recordings: pa.Table) -> Dataset:
 
 def truth_of(recordings: pa.Table) -> Truth:
     labels = labels_of(recordings)
-    numbers: dict[tuple[str, str], int] = {}
-    people = zip(recordings["corpus"].to_pylist(), labels.groups.tolist(), strict=True)
-    speakers = np.array([numbers.setdefault(person, len(numbers)) for person in people])
+    speakers = pa.array(labels.groups.tolist()).dictionary_encode().indices.to_numpy()
     return Truth(speakers, labels.female, labels.traits)
 
 
@@ -75,7 +65,7 @@ def make_split(recordings: pa.Table, config: Config) -> Split:
     people = labels_of(recordings).groups
     if config.folds is None and (fold := own_fold(recordings)) and len(fold.train):
         return Split([fold], people, own=True)
-    count, speakers = config.folds or DEFAULT_FOLDS, len(np.unique(people))
+    count, speakers = config.folds or DEFAULT_FOLDS, len(np.unique(namesakes(people)))
     if speakers < max(3, config.folds or 0):
         raise UsageError(
             f"{count} folds by speaker need at least {max(3, count)} speakers, and the corpus has "
@@ -84,37 +74,18 @@ def make_split(recordings: pa.Table, config: Config) -> Split:
     numbers = speaker_folds(people, count, config.seed)
     none = np.zeros(0, dtype=int)
     folds = [
-        Fold(np.flatnonzero(numbers != number), none, np.flatnonzero(numbers == number))
+        Sides(np.flatnonzero(numbers != number), none, np.flatnonzero(numbers == number))
         for number in np.unique(numbers)
     ]
     return Split(folds, people, own=False)
 
 
-def own_fold(recordings: pa.Table) -> Fold | None:
-    """The corpus's split, if it holds anyone out. Without a test side, validation is tested.
-
-    A row with no split trains, unless its speaker is held out.
-    """
-    sides = np.array(recordings["split"].to_pylist(), dtype=object)
-    names = np.array(recordings["speaker"].to_pylist(), dtype=object)
-    speakers = {side: set(names[sides == side]) - {None} for side in SIDES}
-    for one, other in combinations(SIDES, 2):
-        if both := speakers[one] & speakers[other]:
-            raise UsageError(
-                f"{name_speakers(both)} in both the {one} and the {other} split: correct the "
-                "split, or give folds=5 to split by speaker"
-            )
-    held_out = speakers["validation"] | speakers["test"]
-    train = np.flatnonzero(
-        [
-            side == "train" or (side is None and name not in held_out)
-            for side, name in zip(sides, names, strict=True)
-        ]
-    )
-    validation, test = (np.flatnonzero(sides == side) for side in SIDES[1:])
-    if len(test):
-        return Fold(train, validation, test)
-    return Fold(train, test, validation) if len(validation) else None
+def own_fold(recordings: pa.Table) -> Sides | None:
+    """The corpus's split, if it holds anyone out. Without a test side, validation is tested."""
+    sides = own_sides(recordings)
+    if len(sides.test):
+        return sides
+    return Sides(sides.train, sides.test, sides.validation) if len(sides.validation) else None
 
 
 def hold_out_validation(people: np.ndarray, seed: int) -> np.ndarray:
@@ -134,16 +105,34 @@ def training_speakers(model: Model, location: str | Path, recordings: pa.Table) 
     Names such as 0001 recur between corpora. Users did not choose those of a bundled model,
     so there a short name counts only if its corpus matches, or most of the other names do.
     """
-    names = speaker_names(recordings).tolist()
-    alike = model.known_speakers(names)
-    if not is_bundled(location) or 2 * len(alike) > len(set(names)):
-        return alike
-    certain = model.known_speakers(names, recordings["corpus"].to_pylist())
-    return [name for name in alike if name in certain or len(name) >= DISTINCTIVE_NAME]
+    names, corpora = speaker_names(recordings).tolist(), recordings["corpus"].to_pylist()
+    trained = set(model.summary["speaker_digests"])
+
+    def known(pairs: Iterable[tuple[str, str | None]]) -> set[str]:
+        return {
+            name
+            for name, corpus in set(pairs)
+            if any(speaker_digest(spelling, corpus) in trained for spelling in _spellings(name))
+        }
+
+    if not is_bundled(location):
+        return sorted(known((name, None) for name in names))
+    alike = set(model.known_speakers(names))
+    if 2 * len(alike) <= len(set(names)):
+        alike = {name for name in alike if len(name) >= DISTINCTIVE_NAME}
+    return sorted(alike | known(zip(names, corpora, strict=True)))
 
 
-def name_speakers(names: Collection[str]) -> str:
-    """The subject and verb of a sentence, such as `speakers a, b are`."""
-    shown = ", ".join(sorted(names)[:NAMES_SHOWN])
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return f"speaker {shown} is" if len(names) == 1 else f"speakers {shown}{more} are"
+def _spellings(name: str) -> set[str]:
+    """What a name may have been before a spreadsheet, or a person, had it."""
+    digits = name.removesuffix(".0")
+    if digits.isdigit():
+        return {name, *(digits.lstrip("0").zfill(width) for width in range(1, WIDEST_NUMBER))}
+    return {name, name.lower(), name.upper(), name.title()}
+
+
+def training_recordings(model: Model, recordings: pa.Table) -> list[str]:
+    """The ids of those whose bytes the model was trained on, whatever they are called now."""
+    trained = set(model.summary.get("recording_digests", "").split())
+    digests = recording_digests(recordings) if trained else []
+    return [recordings["id"][row].as_py() for row, own in enumerate(digests) if own in trained]

@@ -17,7 +17,7 @@ from hydra.errors import HydraException
 from gpuprof import __version__
 from gpuprof.conf.load import check_keys, hydra_session, load_config, split_paths
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.read import read_recordings
+from gpuprof.corpus.read import read_labelled
 from gpuprof.engine.fingerprint import digest, recording_keys
 from gpuprof.errors import UsageError, first_line
 from gpuprof.evaluation.launch import ERROR_FILE, LOCKS, Point, run_here, run_launched
@@ -55,7 +55,12 @@ def sweep(inputs: Sequence[str | Path], output: str | Path, overrides: Sequence[
     if any("sweeper" in override.partition("=")[0] for override in for_hydra):
         raise UsageError("only Hydra's basic sweeper is supported: list the values, as in a=1,2,3")
     grid = _expand([override for override in overrides if override not in for_hydra])
-    recordings = read_recordings(inputs, paths.get("labels"))
+    traits, *others = {
+        tuple(word for word in words if word.startswith("traits=")) for words in grid
+    }
+    if others:
+        raise UsageError("traits= cannot be swept: errors on different traits have no ranking")
+    recordings = read_labelled(inputs, dataclasses.replace(load_config(traits), **paths))
     configs, invalid = _compose(grid, paths, recordings)
     points = _plan(configs, recordings, output)
     make_folder(output / LOCKS)

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from gpuprof.conf.schema import Config
 from gpuprof.conf.system import SystemSettings
+from gpuprof.corpus.splits import Sides
 from gpuprof.dsp.device import to_host
 from gpuprof.engine.cache import cached_collect
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.engine.workers.step import Transform
 from gpuprof.evaluation.estimates import Estimates
-from gpuprof.evaluation.splits import Fold
 from gpuprof.features.extractor import Extractor
 from gpuprof.kernels.threads import single_threaded_pool
 from gpuprof.models.dataset import Dataset
@@ -45,7 +45,7 @@ class Trial:
     """
 
     def __init__(
-        self, recordings: pa.Table, fold: Fold, config: Config, stored: Fitted | None = None
+        self, recordings: pa.Table, fold: Sides, config: Config, stored: Fitted | None = None
     ) -> None:
         self.recordings, self.fold, self.config, self.stored = recordings, fold, config, stored
         self.device = resolve_device(config.device)

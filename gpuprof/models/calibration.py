@@ -55,21 +55,29 @@ class GenderCalibration:
     def fit(
         cls, scores: np.ndarray, female: np.ndarray, speakers: np.ndarray
     ) -> "GenderCalibration":
-        """`female` is 1, 0 or NaN; rows with NaN in it or in `scores` are left out."""
-        from sklearn.linear_model import LogisticRegression
+        """`female` is 1, 0 or NaN; rows with NaN in it or in `scores` are left out.
+
+        The slope is never negative. Holding a woman out leaves more men to learn from, so held-out
+        scores of noise lean the wrong way, and turning them over would seem to be skill.
+        """
+        from scipy.optimize import minimize
+        from scipy.special import expit
 
         known = np.isfinite(scores) & np.isfinite(female)
         scores, female, weights = scores[known], female[known], speaker_weights(speakers[known])
         # Platt's targets: a few speakers who are all told apart do not prove certainty.
         females, males = weights @ female, weights @ (1 - female)
         targets = np.where(female == 1, (females + 1) / (females + 2), 1 / (males + 2))
-        spread = float(scores.std()) or 1.0
-        fitted = LogisticRegression(C=1e4).fit(
-            np.tile(scores / spread, 2)[:, None].astype(np.float64),
-            np.repeat([1, 0], len(scores)),
-            np.concatenate([weights * targets, weights * (1 - targets)]),
-        )
-        return cls(float(fitted.coef_[0, 0]) / spread, float(fitted.intercept_[0]))
+        centre, spread = float(scores.mean()), float(scores.std()) or 1.0
+        design = np.stack([(scores - centre) / spread, np.ones(len(scores))]).astype(np.float64)
+
+        def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+            odds = line @ design
+            surprise = weights @ (np.logaddexp(0, odds) - targets * odds)
+            return surprise, design @ (weights * (expit(odds) - targets))
+
+        slope, intercept = minimize(loss, [0, 0], jac=True, bounds=[(0, None), (None, None)]).x
+        return cls(float(slope / spread), float(intercept - slope * centre / spread))
 
     def __call__(self, scores: Tensor) -> Tensor:
         """The probability of `female`."""

@@ -99,6 +99,7 @@ def allow_for_children(system: System, dataset: Dataset) -> System:
         rows = young == kind
         fitted = GenderCalibration.fit(odds[rows], dataset.female[rows], speakers[rows])
         fits.append(replace(fitted, intercept=fitted.intercept + float(np.log(males / females))))
-    is_child = GenderCalibration.fit(held_out.traits[GROWTH].cpu().numpy(), young, speakers)
+    grown = GenderCalibration.fit(held_out.traits[GROWTH].cpu().numpy(), 1 - young, speakers)
+    is_child = GenderCalibration(-grown.slope, -grown.intercept)
     wider = AllAges(**vars(system), adult=fits[0], child=fits[1], is_child=is_child)
     return replace(wider, held_out=wider.join(held_out, held_out.traits))

@@ -9,7 +9,9 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gpuprof.corpus.read import traits
+from gpuprof.corpus.columns import BODY_TRAITS, traits
+from gpuprof.corpus.people import people
+from gpuprof.corpus.sheet import mask
 from gpuprof.models.folds import groups_by_labels
 
 
@@ -99,12 +101,18 @@ class Dataset:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """What a fold keeps together: the speaker, or where none is named, equal labels."""
-        unnamed = np.array([name is None for name in self.rows["speaker"].to_pylist()], dtype=bool)
-        labels = np.column_stack([self.female, *self.traits.values()])[unnamed]
-        groups = self.speakers.astype(object)
+        """The key of each row's person. Where none is named, equal labels stand for one."""
+        groups = people(self.rows).to_numpy(zero_copy_only=False).copy()
+        unnamed = mask(self.rows["speaker"].is_null())
+        labels = np.column_stack([self.female, *self._personal_traits(unnamed)])[unnamed]
         groups[unnamed] = groups_by_labels(labels, self.speakers[unnamed])
         return groups.astype(str)
+
+    def _personal_traits(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Those that look the same in all of one person's recordings. Any other would part them."""
+        body = [values for name, values in self.traits.items() if name in BODY_TRAITS]
+        files = len(np.unique(self.speakers[rows]))
+        return body or [v for v in self.traits.values() if 2 * len(np.unique(v[rows])) <= files]
 
 
 def speaker_names(rows: pa.Table) -> np.ndarray:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpuprof.conf.system import SystemSettings
+from gpuprof.corpus.people import namesakes
 from gpuprof.errors import UsageError
 from gpuprof.models.calibration import GenderCalibration
 from gpuprof.models.dataset import Dataset
@@ -62,7 +63,7 @@ def gather(dataset: Dataset, inputs: Inputs) -> np.ndarray:
 
 def inner_folds(dataset: Dataset, settings: SystemSettings, seed: int) -> np.ndarray:
     """Folds by speaker, dealt again if one holds every speaker who has some rare label."""
-    speakers = np.unique(dataset.groups, return_inverse=True)[1]
+    speakers = np.unique(namesakes(dataset.groups), return_inverse=True)[1]
     genders = [np.ones(len(dataset), dtype=bool), dataset.female == 0, dataset.female == 1]
     labels = [dataset.female, *dataset.traits.values()]
     kinds = [np.isfinite(values) & gender for values in labels for gender in genders]
@@ -82,8 +83,10 @@ class Outputs(NamedTuple):
 
 
 def plan_outputs(dataset: Dataset, by_gender: bool) -> Outputs:
+    names = namesakes(dataset.groups)
+
     def speakers(rows: np.ndarray) -> int:
-        return len(np.unique(dataset.groups[rows]))
+        return len(np.unique(names[rows]))
 
     def rarer_gender(rows: np.ndarray) -> int:
         return min(speakers(rows & (dataset.female == code)) for code in (0, 1))

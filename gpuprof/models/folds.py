@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gpuprof.corpus.people import namesakes
+
 LEAST_LABEL_GROUPS = 10
 """Fewer distinct sets of labels than this are classes, and cannot stand in for speakers."""
 
@@ -10,8 +12,10 @@ def speaker_folds(speakers: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The fold of each row, shape (rows,). It does not depend on the order of the rows.
 
     Folds differ by at most one speaker. With fewer speakers than `count`, each is a fold.
+    People whose names are alike share a fold, in case they are one.
     """
-    names, index = np.unique(speakers, return_inverse=True)
+    units = namesakes(speakers) if speakers.dtype.kind == "U" else speakers
+    names, index = np.unique(units, return_inverse=True)
     return np.random.default_rng(seed).permutation(len(names))[index] % count
 
 

@@ -4,18 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuprof.corpus.people import people
 from gpuprof.output.columns import FLAG_SEPARATOR, gender_names, nullable
 
 
 def speaker_numbers(recordings: pa.Table) -> np.ndarray:
     """Numbers speakers in order of appearance. A recording with no speaker counts as one."""
-    named = recordings["speaker"].is_valid()
-    key = pc.binary_join_element_wise(
-        pc.if_else(named, recordings["corpus"].fill_null(""), "\0"),
-        pc.coalesce(recordings["speaker"], recordings["id"]),
-        "\0",
-    )
-    return key.combine_chunks().dictionary_encode().indices.to_numpy()
+    alone = pc.binary_join_element_wise("\0", recordings["id"], "").combine_chunks()
+    return pc.coalesce(people(recordings), alone).dictionary_encode().indices.to_numpy()
 
 
 def pool_by_speaker(profiles: pa.Table, recordings: pa.Table) -> pa.Table:
@@ -67,3 +63,18 @@ def pool_by_speaker(profiles: pa.Table, recordings: pa.Table) -> pa.Table:
         if name not in columns and name != "path":
             columns[name] = nullable(mean(profiles[name].to_numpy()))
     return pa.table(columns)
+
+
+def agreed(recordings: pa.Table, names: list[str]) -> pa.Table:
+    """For each speaker and column, the value that their recordings have; null where they differ."""
+    table = recordings.select(names).append_column("person", [speaker_numbers(recordings)])
+    summaries = [(name, summary) for name in names for summary in ("min", "count_distinct")]
+    found = table.group_by("person").aggregate(summaries).sort_by("person")
+    return pa.table(
+        {
+            name: pc.if_else(
+                pc.equal(found[f"{name}_count_distinct"], 1), found[f"{name}_min"], None
+            )
+            for name in names
+        }
+    )

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,16 @@ import pyarrow.compute as pc
 
 from gpuprof.errors import UsageError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FORMATS = (".parquet", ".csv", ".jsonl")
 GROUP_BYTES = 32 << 20
 TEXT_GROUP_BYTES = 4 << 20
 MOST_TEXT_THREADS = 8
-FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+FORMULA_START = r"('*\s*[=+\-@]|'*[\t\r])"
+"""Also after apostrophes, so that the one that guards it can be told from the text's own."""
+TEXT_COLUMNS = ("id", "path", "speaker", "corpus", "detail", "flags")
 
 
 def check_format(path: Path) -> str:
@@ -78,6 +83,15 @@ def write_tables(
         _write_csv(groups, first, file, widths or {})
     else:
         _write_text(groups, _json_lines, file)
+
+
+def read_csv(path: Path) -> "pd.DataFrame":
+    """A file that `write_tables` made, with its text as it was before it was guarded."""
+    import pandas as pd
+
+    texts = dict.fromkeys(TEXT_COLUMNS, "str")
+    table = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+    return table.replace(f"^'{FORMULA_START}", r"\1", regex=True)
 
 
 def beyond_ascii(table: pa.Table) -> bool:
@@ -159,7 +173,7 @@ def _csv_lines(widths: Mapping[str, int], group: pa.Table) -> pa.Array:
 
 def _csv_text(column: pa.Array) -> pa.Array:
     """Quoted, with an apostrophe before anything that a spreadsheet would run as a formula."""
-    guarded = pc.replace_substring_regex(column.cast(pa.string()), FORMULA_START, r"'\1")
+    guarded = pc.replace_substring_regex(column.cast(pa.string()), f"^{FORMULA_START}", r"'\1")
     return pc.binary_join_element_wise('"', pc.replace_substring(guarded, '"', '""'), '"', "")
 
 

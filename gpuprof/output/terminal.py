@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 NOT_SHOWN = ("path", "speaker", "corpus", "duration", "speech_duration", "detail", "flags")
+TWO_DECIMALS = ("gender_probability", "start", "end")
 
 
 def print_profiles(table: pa.Table) -> None:
@@ -14,9 +15,12 @@ def print_profiles(table: pa.Table) -> None:
     shown = []
     for name, values in columns.items():
         stem, _, ending = name.rpartition("_")
-        if name in NOT_SHOWN or (ending in ("low", "high") and stem in columns):
+        tells_apart = name == "corpus" and len(set(values)) > 1
+        if (name in NOT_SHOWN and not tells_apart) or (
+            ending in ("low", "high") and stem in columns
+        ):
             continue
-        cells = [_cell(value, 2 if name == "gender_probability" else 1) for value in values]
+        cells = [_cell(value, 2 if name in TWO_DECIMALS else 1) for value in values]
         if f"{name}_low" in columns:
             bounds = zip(cells, columns[f"{name}_low"], columns[f"{name}_high"], strict=True)
             cells = [

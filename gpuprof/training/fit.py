@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 
@@ -11,10 +11,12 @@ import pyarrow as pa
 from torch import Tensor
 
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.read import read_recordings
+from gpuprof.corpus.read import Corpus, read_labelled
+from gpuprof.corpus.splits import own_sides
 from gpuprof.dsp.precision import full_precision
 from gpuprof.engine.cache import cached_collect, cached_fit
 from gpuprof.engine.devices.choice import resolve_device
+from gpuprof.engine.fingerprint import recording_keys
 from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
 from gpuprof.models.backends import choose_backend
@@ -31,10 +33,11 @@ logger = logging.getLogger(__name__)
 
 ROW_COLUMNS = ("id", "path", "status", "detail", "duration", "speech_duration", "flags")
 NAMED_FAILURES = 5
+DIGEST_CHARACTERS = 16
 
 
 def train_model(
-    inputs: Sequence[str | PathLike[str]] | pa.Table,
+    inputs: Corpus | pa.Table,
     output: str | PathLike[str] | None,
     config: Config,
 ) -> Model:
@@ -45,11 +48,14 @@ def train_model(
     if output is not None:
         check_destination(output)
     choose_backend(config.system.svr.backend, resolve_device(config.device))
-    recordings = inputs if isinstance(inputs, pa.Table) else read_recordings(inputs, config.labels)
-    recordings = _labelled(training_side(recordings))
+    if not isinstance(inputs, pa.Table):
+        inputs = read_labelled(inputs, config)
+    recordings = _labelled(training_side(inputs))
     extractor, dataset = prepare(recordings, config)
     model = fit_model(extractor, dataset, config)
     model.summary["skipped"] = len(recordings) - model.summary["recordings"]
+    heard = filter(None, recording_digests(dataset.rows.filter(dataset.copy == 0)))
+    model.summary["recording_digests"] = " ".join(sorted(set(heard)))
     _report(model, dataset)
     if output is not None:
         save_model(model, output)
@@ -58,25 +64,19 @@ def train_model(
 
 
 def training_side(recordings: pa.Table) -> pa.Table:
-    """Of each corpus its `train` split, or if it marks none, all that is not held out."""
-    corpora, speakers, splits = (recordings[c].to_pylist() for c in ("corpus", "speaker", "split"))
-    rows = list(zip(corpora, speakers, splits, strict=True))
-    divided = {corpus for corpus, _, split in rows if split == "train"}
-    kept = [split == "train" if corpus in divided else split is None for corpus, _, split in rows]
-    held_out = {
-        (c, name): split for c, name, split in rows if name and split not in (None, "train")
-    }
-    for (corpus, name, _), keep in zip(rows, kept, strict=True):
-        if keep and (corpus, name) in held_out:
-            raise UsageError(
-                f"speaker {name!r} is in both the training and the {held_out[corpus, name]} split: "
-                "put each speaker on one side, or remove the split column"
-            )
-    if not any(kept):
+    rows = own_sides(recordings).train
+    if not len(rows):
         raise UsageError("nothing to train on: no recording is on the training side of a split")
-    if not all(kept):
-        logger.info("Using the %d of %d recordings on the training side", sum(kept), len(kept))
-    return recordings.filter(pa.array(kept))
+    if len(rows) < len(recordings):
+        logger.info(
+            "Using the %d of %d recordings on the training side", len(rows), len(recordings)
+        )
+    return recordings.take(rows)
+
+
+def recording_digests(recordings: pa.Table) -> list[str | None]:
+    """By which a stored model recognises its training recordings."""
+    return [key and key[:DIGEST_CHARACTERS] for key in recording_keys(recordings)]
 
 
 def _labelled(recordings: pa.Table) -> pa.Table:
@@ -187,8 +187,11 @@ def _report(model: Model, dataset: Dataset) -> None:
     if model.system.gender is None:
         logger.warning("Gender is not learnt: that takes %d speakers of each", LEAST_SPEAKERS)
     else:
-        logger.info(
-            "gender: %.1f%% right on held-out speakers", 100 * summary["held_out_gender_accuracy"]
+        beats, accuracy = summary["gender_beats_a_guess"], summary["held_out_gender_accuracy"]
+        logger.log(
+            logging.INFO if beats else logging.WARNING,
+            "gender: %.1f%% right on held-out speakers%s",
+            *(100 * accuracy, "" if beats else ", which may be no better than chance"),
         )
     for trait in dataset.traits:
         if trait not in summary["traits"]:
@@ -196,9 +199,11 @@ def _report(model: Model, dataset: Dataset) -> None:
                 "%s is not learnt: that takes %d labelled speakers", trait, LEAST_SPEAKERS
             )
             continue
-        error, baseline = (summary["traits"][trait][k] for k in ("held_out_mae", "mae_of_the_mean"))
+        own = summary["traits"][trait]
+        error, baseline, beats = own["held_out_mae"], own["mae_of_the_mean"], own["beats_the_mean"]
         logger.log(
-            logging.INFO if error < baseline else logging.WARNING,
-            "%s: MAE %.3g on held-out speakers, %s than the %.3g of their mean",
-            *(trait, error, "better" if error < baseline else "no better", baseline),
+            logging.INFO if beats else logging.WARNING,
+            "%s: MAE %.3g on held-out speakers, %s than the %.3g of their mean%s",
+            *(trait, error, "better" if beats else "no better", baseline),
+            " by more than chance" if error < baseline and not beats else "",
         )

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from gpuprof.audio.decode import Source
 from gpuprof.corpus import sheet
-from gpuprof.corpus.read import read_recordings, sources, traits
+from gpuprof.corpus.columns import traits
+from gpuprof.corpus.read import read_recordings, sources
 from gpuprof.errors import UsageError
 from tests.audio.files import mutated, save
 
@@ -204,7 +205,7 @@ def test_a_row_that_names_no_audio_is_kept_with_its_cause(read):
         ("m.csv", "path,height\na.wav,1,75\n", "row 2: 3 cells under 2 headers"),
         ("m.csv", 'path,note\na.wav,"so\nb.wav,on\n', "row 2: a quote"),
         ("m.csv", "path,age,AGE\na.wav,3,4\n", "two columns"),
-        ("m.csv", "path\né.wav\n".encode("cp1252"), "row 2: not UTF-8"),
+        ("m.csv", b"path\n\x81\x8d.wav\n", "is not text"),
         ("m.jsonl", '{"path": "a.wav"}\n{"path": \n', "not JSON"),
         ("m.jsonl", '{"path": "a.wav"}\n3\n', "row 2: not an object"),
         ("m.xlsx", workbook([HEADER, *ROWS], [HEADER, *ROWS]), "a table on each"),

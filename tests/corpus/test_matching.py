@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from gpuprof.corpus.read import read_recordings
@@ -7,10 +9,10 @@ from tests.corpus.trees import column, rows, tree
 
 @pytest.fixture
 def label(tmp_path):
-    def read(files, labels):
+    def read(files, labels, match="auto"):
         tree(tmp_path / "audio", files)
         tree(tmp_path, {"labels.csv": labels})
-        return read_recordings(tmp_path / "audio", tmp_path / "labels.csv")
+        return read_recordings(tmp_path / "audio", tmp_path / "labels.csv", match)
 
     return read
 
@@ -68,3 +70,60 @@ def test_heightceleb_labels_a_voxceleb_folder(data, tmp_path):
     assert rows(table, "speaker", "gender", "split", "height") == [
         ("id10001", "male", "train", 175)
     ]
+
+
+def numbered(folders, files):
+    return [f"{folder}/{file:02}.wav" for folder in folders for file in files]
+
+
+def ages(speakers, header="speaker"):
+    return f"{header},age\n" + "".join(f"{speaker},{20 + speaker}\n" for speaker in speakers)
+
+
+@pytest.mark.parametrize("header", ["speaker", "ID"])
+def test_take_numbers_do_not_become_speakers(label, caplog, header):
+    with caplog.at_level(logging.INFO):
+        table = label(numbered([1, 2, 3, 4], [1, 2, 3]), ages([1, 2, 3], header))
+    assert column(table, "speaker") == [name for name in "1234" for _ in range(3)]
+    assert column(table, "age") == [age for age in (21, 22, 23, None) for _ in range(3)]
+    assert "labels 9 of 12 recordings by the file's folder" in caplog.text
+    assert "folder 4 has no labels" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("files", "choices"),
+    [
+        (numbered([1, 2], [1, 2, 3]), "match=name.*match=folder"),  # Or sessions, then speakers.
+        (numbered(["anna", "ben"], [1, 2, 3]), "as takes do.*match=name"),
+        ([f"{a}/{b}/x.wav" for a in (1, 2, 3) for b in (1, 2, 3)], "match=folder .*match=top"),
+        (numbered([2], [1, 2, 3]), "match=name.*match=folder"),
+    ],
+)
+def test_where_rules_disagree_the_choice_is_named(label, files, choices):
+    with pytest.raises(UsageError, match=choices):
+        label(files, ages([1, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    ("match", "expected"), [("name", "123123"), ("folder", "111222"), ("top", "111222")]
+)
+def test_a_setting_states_the_rule(label, match, expected):
+    table = label(numbered([1, 2], [1, 2, 3]), ages([1, 2, 3]), match)
+    assert column(table, "age") == [20 + int(digit) for digit in expected]
+
+
+def test_a_rule_that_does_not_fit_is_refused(label):
+    with pytest.raises(UsageError, match="match=file does not suit"):
+        label(["1/a.wav"], ages([1]), "file")
+    with pytest.raises(UsageError, match="not the start of the file's name"):
+        label(["1/a.wav"], ages([1]), "name")
+
+
+@pytest.mark.parametrize("cut", ["onset,offset\na.wav,30,2,4", "channel\na.wav,30,1"])
+def test_labels_of_a_part_do_not_pass_for_the_whole_files(label, cut):
+    with pytest.raises(UsageError, match="picks a part of each file"):
+        label(["a.wav"], f"path,age,{cut}")
+
+
+def test_notes_may_differ_between_a_speakers_rows(label):
+    assert column(label(["ann/a.wav"], "speaker,age,notes\nann,3,x\nann,3,y"), "age") == [3]

@@ -3,9 +3,11 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
+import gpuprof
 from gpuprof import __version__
 from gpuprof.conf.load import load_config
 from gpuprof.errors import UsageError
@@ -229,3 +231,30 @@ def test_a_stored_model_scores_as_in_the_experiment(voices, manifest, run, small
     with pytest.raises(UsageError, match="speaker s25 is in the training data"):
         evaluate([heard], tmp_path / "model", tmp_path / "leak", config)
     assert not (tmp_path / "leak").exists()
+
+
+def test_training_recordings_are_known_by_any_name(voices, manifest, tmp_path, small):
+    rows = [{**row, "speaker": f"0{row['speaker'][1:]}"} for row in voices[:24]]
+    gpuprof.train(manifest(rows, without=["split"]), tmp_path / "model", overrides=small)
+    unpadded = [{**row, "speaker": "3", "path": voices[-1]["path"]} for row in rows[:2]]
+    copied = [
+        {**rows[0], "speaker": "new", "path": shutil.copy(rows[0]["path"], tmp_path / "b.wav")}
+    ]
+    for tested, cause in (
+        (unpadded, "speaker 3 is in the training data"),
+        (copied, "trained on 1 of"),
+    ):
+        with pytest.raises(UsageError, match=cause):
+            gpuprof.evaluate(pd.DataFrame(tested), tmp_path / "out", model=tmp_path / "model")
+
+
+def test_the_commands_work_from_python_on_a_data_frame(voices, tmp_path, small):
+    frame = pd.DataFrame(voices)
+    direct = gpuprof.experiment(frame, tmp_path / "a", overrides=small, traits=["height"])
+    model = gpuprof.train(frame, overrides=small)
+    stored = gpuprof.evaluate(frame, tmp_path / "b", model=model, overrides=small)
+    errors = [
+        m["traits"]["height"]["predicted_gender"]["speaker"]["all"]["mae"] for m in (direct, stored)
+    ]
+    assert errors[0] == pytest.approx(errors[1], abs=1e-3)
+    assert (tmp_path / "b" / "report.html").exists()

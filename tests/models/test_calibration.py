@@ -82,3 +82,9 @@ def test_a_label_that_a_tenth_as_many_speakers_have_is_ten_times_as_rare():
     found = rarity(np.repeat([25.0, 65.0], [100, 10]), np.arange(110))
     assert found[-1] / found[0] == pytest.approx(10, rel=0.01)
     assert found.mean() == pytest.approx(1)
+
+
+def test_scores_that_lean_the_wrong_way_are_not_turned_over():
+    female = np.arange(20.0) % 2
+    fitted = GenderCalibration.fit(0.5 - female, female, np.arange(20))
+    assert fitted(torch.tensor([-1.0, 1.0])).tolist() == pytest.approx([0.5, 0.5], abs=1e-3)

@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from gpuprof.conf.load import load_config
 from gpuprof.corpus.columns import recordings
 from gpuprof.corpus.read import read_recordings
 from gpuprof.errors import UsageError
+from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import speaker_folds
 from gpuprof.models.store import load_model
 from gpuprof.models.systems import fit_system
@@ -66,17 +69,14 @@ def sides(*rows):
     return training_side(recordings({"id": names, "path": names, **columns}))["id"].to_pylist()
 
 
-def test_each_corpus_gives_its_own_training_side():
-    divided = [("a", "1", "train"), ("a", "2", "validation"), ("a", "3", "test"), ("a", "4", None)]
-    assert sides(*divided, ("b", "3", None), ("c", "5", None), ("c", "6", "test")) == [
-        "0",
-        "4",
-        "5",
-    ]
+def test_a_row_with_no_split_trains_unless_its_speaker_is_held_out():
+    divided = [("a", "1", "train"), ("a", "2", "validation"), ("a", "3", "test")]
+    unsplit = [("a", "4", None), ("a", "3", None), ("b", "3", None)]
+    assert sides(*divided, *unsplit) == ["0", "3", "5"]
 
 
 def test_a_speaker_on_both_sides_or_no_training_side_is_refused():
-    with pytest.raises(UsageError, match="'ann' is in both the training and the test split"):
+    with pytest.raises(UsageError, match="ann is in both the train and the test split"):
         sides(("a", "ann", "train"), ("a", "ann", "test"))
     with pytest.raises(UsageError, match="no recording is on the training side"):
         sides(("a", "ann", "test"))
@@ -136,3 +136,34 @@ def test_kalluri_estimates_the_age_of_new_speakers_within_four_and_a_half_years(
             *np.abs(system.predict(test.tensors("cpu")).traits["age"].numpy() - test.traits["age"])
         ]
     assert np.mean(errors) < 4.5
+
+
+def test_traits_chooses_what_is_learnt_and_the_rest_is_named(clips, tmp_path, caplog):
+    columns = {"heart_rate": lambda n: 60 + n % 12, "snr": lambda n: n, "text": lambda n: "hello"}
+    corpus, settings = manifest(clips, tmp_path, **columns), [*SMALL, "system.members=[formants]"]
+    with caplog.at_level(logging.INFO):
+        assert train_model(corpus, None, load_config(settings)).traits == ["height", "heart_rate"]
+    assert "Labels: gender, height, heart_rate. Left out: snr, text" in caplog.text
+    assert train_model(corpus, None, load_config([*settings, "traits=[SNR]"])).traits == ["snr"]
+    for name, cause in (("hieght", "Did you mean height"), ("text", "holds numbers")):
+        with pytest.raises(UsageError, match=cause):
+            train_model(corpus, None, load_config([*settings, f"traits=[{name}]"]))
+
+
+@pytest.mark.parametrize("personal", ["height", "grip"])
+def test_a_measure_of_each_file_parts_no_unnamed_speaker(clips, tmp_path, personal):
+    columns = {"height": None, personal: lambda n: 150 + n % 12, "noise": lambda n: n}
+    table = read_recordings(manifest(clips, tmp_path, speaker=None, **columns))
+    groups = Dataset.of(table, {}, {}, np.zeros(24)).groups
+    assert groups[:12].tolist() == groups[12:].tolist()
+
+
+def test_random_labels_are_not_said_to_be_learnt(clips, tmp_path, caplog):
+    people = np.random.default_rng(2).permutation(24) % 8
+    columns = {"speaker": people.__getitem__, "gender": lambda n: "fm"[people[n] % 2]}
+    corpus = manifest(clips, tmp_path, height=lambda n: 150 + people[n], **columns)
+    model = train_model(corpus, None, load_config([*SMALL, "system.members=[formants]"]))
+    assert model.system.gender.slope >= 0
+    assert model.summary["held_out_gender_accuracy"] < 0.7
+    assert "may be no better than chance" in caplog.text
+    assert "no better than the" in caplog.text

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.names import on_disk, printable
-from gpuprof.corpus.cells import SPLITS
 from gpuprof.corpus.columns import BODY_TRAITS, recordings
+from gpuprof.corpus.cuts import read_cuts
 from gpuprof.corpus.labels import read_labels
-from gpuprof.corpus.manifest import problems, read_times, resolve
+from gpuprof.corpus.manifest import problems, resolve
 from gpuprof.corpus.sheet import Sheet, complain, mask
 from gpuprof.corpus.tables import read_text
 
@@ -36,11 +36,6 @@ def read_kaldi(folder: str, strict: bool) -> pa.Table:
             columns |= _labels(folder, f"spk2{label}", label, columns["speaker"], strict)
         columns |= _labels(folder, f"utt2{label}", label, columns["id"], strict)
     return recordings(columns)
-
-
-def split_of(relative: str) -> str | None:
-    """The split that a directory such as `data/train` stands for within a larger corpus."""
-    return SPLITS.get(os.path.basename(relative.rstrip("/")).lower())
 
 
 def _read_fields(folder: str, name: str, *headers: str) -> Sheet:
@@ -77,14 +72,16 @@ def _lookup(sheet: Sheet, keys: pa.Array, strict: bool) -> pa.Array:
 
 def _segments(folder: str, listed: Sheet, paths: pa.Array, faults: pa.Array) -> dict[str, pa.Array]:
     sheet = _read_fields(folder, "segments", "id", "recording", "start", "end", "channel")
-    names, recording, _, written_end, channel = (column.cells for column in sheet.columns)
+    names, recording, _, written_end, written_channel = (column.cells for column in sheet.columns)
     rows = _lookup(listed, recording, strict=True)
-    start, end, causes = read_times(sheet)
+    start, end, channel, causes, _ = read_cuts(sheet)
     causes = pc.if_else(written_end.is_null(), "a segment needs a recording, start and end", causes)
-    causes = pc.if_else(channel.is_valid(), "a single channel cannot be chosen", causes)
+    unread = pc.and_(written_channel.is_valid(), channel.is_null())
+    causes = pc.if_else(unread, "what follows the end is not a channel", causes)
     causes = pc.if_else(rows.is_null(), "its recording is not in wav.scp", causes)
     problem = pc.coalesce(problems(sheet, causes), faults.take(rows))
-    return {"id": names, "path": paths.take(rows), "start": start, "end": end, "problem": problem}
+    cuts = {"start": start, "end": end, "channel": channel}
+    return {"id": names, "path": paths.take(rows), "problem": problem, **cuts}
 
 
 def _labels(

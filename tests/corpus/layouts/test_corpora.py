@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gpuprof.audio.decode import Source
-from gpuprof.corpus.read import read_recordings, sources, traits
+from gpuprof.corpus.columns import traits
+from gpuprof.corpus.read import read_recordings, sources
 from gpuprof.errors import UsageError
 from tests.audio.files import mutated, save
 from tests.corpus.trees import column, rows, tree
