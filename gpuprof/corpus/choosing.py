@@ -57,9 +57,9 @@ def with_kept(table: pa.Table, names: Sequence[str] | str | None) -> pa.Table:
 def _available(table: pa.Table) -> dict[str, pa.ChunkedArray]:
     """Labels as they were understood, and any other column as it was written."""
     given = [name for name in table.column_names if name.startswith(GIVEN)]
-    columns = {name: table[name] for name in (*LABELS, *traits(table))}
-    columns |= {short: table[n] for n in given if (short := n.removeprefix(GIVEN)) not in columns}
-    return {name: values for name, values in columns.items() if values.null_count < len(values)}
+    labels = [name for name in LABELS if table[name].null_count < len(table)]
+    columns = {name: table[name] for name in (*labels, *traits(table))}
+    return columns | {s: table[n] for n in given if (s := n.removeprefix(GIVEN)) not in columns}
 
 
 def _find(setting: str, name: str, available: Collection[str]) -> str:
