@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.corpus import cells
 from gpuprof.corpus.columns import GIVEN, KEPT, SCHEMA, plain_name, recognise, traits
 from gpuprof.corpus.labels import parse_numbers
-from gpuprof.corpus.sheet import Column, Sheet
+from gpuprof.corpus.sheets import cells
+from gpuprof.corpus.sheets.sheet import Column, Sheet
 from gpuprof.errors import UsageError
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.corpus import cells
 from gpuprof.corpus.columns import plain_name
 from gpuprof.corpus.labels import parse, parse_numbers
-from gpuprof.corpus.sheet import Column, Sheet
+from gpuprof.corpus.sheets import cells
+from gpuprof.corpus.sheets.sheet import Column, Sheet
 from gpuprof.errors import UsageError
 
 LATEST_TIME = 1e9
@@ -30,11 +30,16 @@ _ROLE_OF = {word: role for role, words in ROLES.items() for word in words.split(
 TIME_HEADER = re.compile(
     r"(?:seg|segment|utt|utterance|clip|cut|audio|speech|turn|word|vowel)?"
     rf"(?:t|time|(?P<counted>sample|frame))?(?P<word>{'|'.join(_ROLE_OF)})"
-    r"(?:time|timestamp|ts|t|pos|position|point|offset)?(?:in)?"
+    r"(?:time|timestamp|ts|pos|position|point|offset)?(?:in)?"
     rf"(?P<unit>{'|'.join(cells.TIMES)}|samples?|frames?|idx|index|bytes?|us|ns|hms|hhmmss|mmss)?"
     r"(?:idx|index|number|no)?"
 )
 CHANNEL_HEADER = re.compile(r"(?:audio)?(?:channel|chan|ch)(?:id|idx|index|no|nr|num|number)?")
+EVERYDAY_WORDS = ("from", "to", "finish")
+"""They mean times only in digits, and where a manifest has both a start and an end."""
+SEPARATE_UNITS = ("s", "us", "ns", "min")
+"""Only as a word of their own: `stops` is no time."""
+UNSTATED = "unstated"
 CLOCKS = ("hms", "hhmmss", "mmss")
 RATE_HEADERS = ("sample_rate", "sampling_rate", "samplerate", "sr")
 
@@ -71,8 +76,7 @@ def read_cuts(sheet: Sheet) -> Cuts:
     ends = np.where(ends == -1, np.nan, ends)  # Kaldi's "to the end".
     wrong = (starts < 0) | (ends <= np.nan_to_num(starts)) | (np.fmax(starts, ends) > LATEST_TIME)
     causes = pc.if_else(wrong, "start and end must be seconds with 0 <= start < end", causes)
-    used = [column for role in [*ROLES][:4] for column in found[role]]
-    used += [duration] if duration else []
+    used = [*_moments(found), *([duration] if duration else [])]
     channels = pa.nulls(len(sheet), pa.int64())
     if column := channel_column(sheet):
         channels, bad = _channels(sheet, column)
@@ -82,42 +86,40 @@ def read_cuts(sheet: Sheet) -> Cuts:
 
 
 def time_columns(sheet: Sheet) -> dict[str, list[Column]]:
-    """By role, the plainest header first, each with its unit."""
+    """By role, each with its unit. Those in seconds come first, and then the plainest header."""
+    matches = [(column, match) for column in sheet.columns if (match := _as_time(column))]
+    roles = {_ROLE_OF[match["word"]] for _, match in matches}
     found: dict[str, list[Column]] = {role: [] for role in ROLES}
-    for column in sorted(sheet.columns, key=lambda column: len(_letters(column))):
-        match = TIME_HEADER.fullmatch(_letters(column))
-        if match is None or not _holds_times(column, match["word"]):
-            continue
-        unit = "" if match["unit"] in CLOCKS else match["counted"] or match["unit"] or ""
-        found[_ROLE_OF[match["word"]]].append(Column(column.header, column.cells, unit))
+    for column, match in sorted(matches, key=lambda pair: len(pair[1][0])):
+        if match["word"] not in EVERYDAY_WORDS or {"start", "end"} <= roles:
+            unit = "" if match["unit"] in CLOCKS else match["counted"] or match["unit"] or ""
+            # Alone it may as well count samples or words.
+            unit = unit or (UNSTATED if match["word"] == "length" else "")
+            found[_ROLE_OF[match["word"]]].append(Column(column.header, column.cells, unit))
     for columns in found.values():
         columns.sort(key=lambda column: column.unit not in ("", *cells.TIMES))
     return found
 
 
-def _letters(column: Column) -> str:
-    return plain_name(column.header).replace("_", "")
-
-
-def _holds_times(column: Column, word: str) -> bool:
-    """`from` and `to` may as well hold places or languages."""
-    filled = column.cells.drop_null()
-    is_clear = (
-        word not in ("from", "to") or pc.any(pc.match_substring_regex(filled, r"^\d")).as_py()
-    )
-    return len(filled) > 0 and bool(is_clear)
+def _as_time(column: Column) -> re.Match[str] | None:
+    name = plain_name(column.header).removesuffix("_t")
+    match = TIME_HEADER.fullmatch(name.replace("_", ""))
+    if match is None or column.cells.null_count == len(column.cells):
+        return None
+    if match["unit"] in SEPARATE_UNITS and not name.endswith(f"_{match['unit']}"):
+        return None
+    if match["word"] in EVERYDAY_WORDS:
+        return match if pc.any(pc.match_substring_regex(column.cells, r"^\d")).as_py() else None
+    return match
 
 
 def _choose(
     sheet: Sheet, found: dict[str, list[Column]]
 ) -> tuple[Column | None, Column | None, Column | None]:
     """The start, and the end or else the duration."""
-    start, onset, end, offset = (_one(sheet, found[role]) for role in [*ROLES][:4])
-    duration = next(iter(found["duration"]), None)
-    if start and onset and not (end and offset) and start.cells != onset.cells:
-        raise _rivals(sheet, start, onset)
+    start, onset, end, offset, duration = (next(iter(found[role]), None) for role in ROLES)
     if onset and not start:
-        start, end, offset = onset, end or offset, None
+        start, end = onset, end or offset
         if not (end or duration):
             raise UsageError(
                 f"{sheet.name}: {onset.header!r} may be a time or a label. Rename it to start, or "
@@ -129,20 +131,16 @@ def _choose(
             "Rename it to end, or remove it"
         )
     start = start or offset
-    if start and not end and duration and _letters(duration).endswith("length"):
-        raise UsageError(
-            f"{sheet.name}: {duration.header!r} states no unit. Rename it to duration if it holds "
-            "seconds"
-        )
+    # The same time may stand twice, also in two units, but not with two values.
+    for other in _moments(found):
+        alike = [column for column in (start, end) if column and column.unit == other.unit]
+        if alike and not any(column.cells == other.cells for column in alike):
+            raise _rivals(sheet, alike[-1 if other in found["end"] else 0], other)
     return start, end, duration if start and not end else None
 
 
-def _one(sheet: Sheet, columns: list[Column]) -> Column | None:
-    """The same time may stand twice in two units, but not with two values."""
-    for other in columns[1:]:
-        if other.unit == columns[0].unit and other.cells != columns[0].cells:
-            raise _rivals(sheet, columns[0], other)
-    return columns[0] if columns else None
+def _moments(found: dict[str, list[Column]]) -> list[Column]:
+    return [column for role in ROLES if role != "duration" for column in found[role]]
 
 
 def _rivals(sheet: Sheet, one: Column, other: Column) -> UsageError:
@@ -162,18 +160,19 @@ def _seconds(sheet: Sheet, column: Column) -> tuple[np.ndarray, pa.Array]:
     if column.unit not in ("", *cells.TIMES):
         remedy = ", or add a column sample_rate" if column.unit.startswith("sample") else ""
         raise UsageError(
-            f"{sheet.name}: {column.header!r} is not a time in seconds. Convert it{remedy}"
+            f"{sheet.name}: {column.header!r} may not be a time in seconds. Give seconds under "
+            f"the header start, end or duration{remedy}"
         )
     values, bad = parse_numbers(sheet, column, partial(cells.seconds, unit=column.unit))
     return values.to_numpy(zero_copy_only=False), bad
 
 
 def channel_column(sheet: Sheet) -> Column | None:
-    """Not one that holds only words such as `telephone`."""
+    """Not one that holds mostly words such as `telephone`."""
     for column in sheet.columns:
-        if CHANNEL_HEADER.fullmatch(_letters(column)):
+        if CHANNEL_HEADER.fullmatch(plain_name(column.header).replace("_", "")):
             values = parse(column, cells.channel, pa.int64()).values
-            if values.null_count < len(values):
+            if 2 * len(values.drop_null()) > len(column.cells.drop_null()):
                 return column
     return None
 

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.names import is_audio, is_tar, printable
-from gpuprof.corpus.cells import split_named
 from gpuprof.corpus.columns import columns_of, join, recordings
 from gpuprof.corpus.layouts import nisp, timit
 from gpuprof.corpus.layouts.common_voice import is_common_voice, read_common_voice
 from gpuprof.corpus.layouts.kaldi import read_kaldi
-from gpuprof.corpus.layouts.shards import read_shards
+from gpuprof.corpus.layouts.shards import list_shards
 from gpuprof.corpus.people import folder_corpus
+from gpuprof.corpus.sheets.cells import split_named
 from gpuprof.corpus.walk import Listing, walk
 
 LEVELS_ABOVE = 4
@@ -60,7 +60,7 @@ def read_folder(root: str, strict: bool) -> pa.Table:
         if found and fits(files):
             files = label(files, found, strict)
     files = timit.without_copies(files)
-    return join([*layouts, files, *read_shards(shards, strict)])
+    return join([*layouts, files, *list_shards(shards, strict)])
 
 
 def in_corpus(table: pa.Table, folder: str) -> pa.Table:

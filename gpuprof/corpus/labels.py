@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.corpus import cells
 from gpuprof.corpus.columns import BODY_TRAITS, GIVEN, NOT_A_LABEL, plain_name, recognise
-from gpuprof.corpus.sheet import Column, Sheet, complain, mask
+from gpuprof.corpus.sheets import cells
+from gpuprof.corpus.sheets.sheet import Column, Sheet, complain, mask
 
 LONGEST_CELL = 64
 SAMPLED_CELLS = 200

@@ -9,7 +9,7 @@ from gpuprof.audio.names import on_disk, printable
 from gpuprof.corpus.columns import recordings
 from gpuprof.corpus.cuts import read_cuts
 from gpuprof.corpus.labels import read_labels
-from gpuprof.corpus.sheet import Sheet, mask
+from gpuprof.corpus.sheets.sheet import Sheet, mask
 from gpuprof.errors import UsageError
 
 

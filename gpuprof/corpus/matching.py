@@ -12,7 +12,7 @@ from gpuprof.corpus.cuts import channel_column, time_columns
 from gpuprof.corpus.labels import read_labels
 from gpuprof.corpus.people import NAMES_SHOWN, folder_corpus
 from gpuprof.corpus.rules import Choice, Recording, Rule, choose, table_key
-from gpuprof.corpus.sheet import Sheet, complain
+from gpuprof.corpus.sheets.sheet import Sheet, complain
 from gpuprof.errors import UsageError
 
 log = logging.getLogger(__name__)

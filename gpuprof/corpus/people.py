@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.names import printable
-from gpuprof.corpus.cells import split_named
+from gpuprof.corpus.sheets.cells import split_named
 
 log = logging.getLogger(__name__)
 

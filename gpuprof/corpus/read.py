@@ -17,12 +17,12 @@ from gpuprof.corpus.columns import SCHEMA, columns_of, join, recordings, traits
 from gpuprof.corpus.folder import in_corpus, read_folder
 from gpuprof.corpus.layouts.common_voice import read_any_manifest
 from gpuprof.corpus.layouts.kaldi import read_kaldi
-from gpuprof.corpus.layouts.shards import read_shards
+from gpuprof.corpus.layouts.shards import list_shards
 from gpuprof.corpus.manifest import read_manifest
 from gpuprof.corpus.matching import apply_labels
 from gpuprof.corpus.people import corpus_names, folder_corpus, warn_of_doubts
-from gpuprof.corpus.sheet import Sheet
-from gpuprof.corpus.tables import is_table, read_sheet
+from gpuprof.corpus.sheets.formats import is_table, read_sheet
+from gpuprof.corpus.sheets.sheet import Sheet
 from gpuprof.errors import AudioError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -100,7 +100,7 @@ def _read(kind: str, paths: list[str], strict: bool) -> Iterator[pa.Table]:
         return
     folders = paths if kind == "folder" else [os.path.dirname(path) for path in paths]
     if kind == "shard":
-        tables = read_shards(paths, strict)
+        tables = list_shards(paths, strict)
     elif kind == "manifest":
         tables = [read_any_manifest(path, strict) for path in paths]
     else:

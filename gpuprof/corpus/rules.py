@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpuprof.corpus.columns import recognise
 from gpuprof.corpus.people import loose_name
-from gpuprof.corpus.sheet import Column, Sheet
+from gpuprof.corpus.sheets.sheet import Column, Sheet
 from gpuprof.errors import UsageError
 
 FOLDER_LEVELS = 4

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.corpus.people import name_of, name_speakers, people
-from gpuprof.corpus.sheet import mask
+from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.errors import UsageError
 
 

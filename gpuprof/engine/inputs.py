@@ -16,8 +16,8 @@ from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.choosing import with_kept
 from gpuprof.corpus.columns import recordings
 from gpuprof.corpus.read import Corpus, read_recordings
-from gpuprof.corpus.sheet import Sheet
-from gpuprof.corpus.tables import from_frame
+from gpuprof.corpus.sheets.formats import from_frame
+from gpuprof.corpus.sheets.sheet import Sheet
 from gpuprof.errors import AudioError, UsageError
 from gpuprof.units import SAMPLE_RATE
 
@@ -32,7 +32,7 @@ class Inputs:
 
     @classmethod
     def of(cls, inputs: Any, sample_rate: int | None = None) -> "Inputs":
-        """From one path, array, tensor or (array, rate) pair, from several, or from a data frame."""
+        """From one path, array, tensor or (array, rate) pair, several of them, or a data frame."""
         if _is_path(inputs) or _is_array(inputs) or _is_pair(inputs):
             inputs = [inputs]
         if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gpuprof.corpus.columns import BODY_TRAITS, traits
 from gpuprof.corpus.people import people
-from gpuprof.corpus.sheet import mask
+from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.models.folds import groups_by_labels
 
 

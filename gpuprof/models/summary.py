@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuprof.conf.system import SystemSettings
-from gpuprof.corpus.sheet import mask
+from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.model import speaker_digest
 from gpuprof.models.significance import is_gain

@@ -28,6 +28,7 @@ def read(tmp_path):
         ("start_sample,end_sample,sample_rate", "80000,144000,8000"),
         ("start_sample,start,end_sample,end", "80000,10,144000,18"),
         ("start,end,duration,offset", "10,18,8,10"),
+        ("start_t,length,duration", "10,128000,8"),
     ],
 )
 def test_a_stretch_is_read_under_any_usual_names(read, headers, cells):
@@ -38,12 +39,13 @@ def test_a_stretch_is_read_under_any_usual_names(read, headers, cells):
 @pytest.mark.parametrize(
     ("headers", "cells", "message"),
     [
-        ("start_sample,end_sample", "1,2", "'start_sample' is not a time.*sample_rate"),
-        ("Start (frames),End (frames)", "1,2", "not a time in seconds"),
+        ("start_sample,end_sample", "1,2", "'start_sample' may not be a time.*sample_rate"),
+        ("Start (frames),End (frames)", "1,2", "not be a time in seconds"),
         ("onset", "40", "may be a time or a label"),
         ("start,offset", "1,2", "may be a start or an end"),
-        ("start,length", "1,16000", "states no unit"),
+        ("start,length", "1,16000", "'length' may not be a time"),
         ("start,word_start,end", "1,2,3", "both 'start' and 'word_start'"),
+        ("start,end,offset", "1,2,3", "both 'start' and 'offset'"),
     ],
 )
 def test_a_time_that_cannot_be_used_is_refused(read, headers, cells, message):
@@ -56,6 +58,11 @@ def test_columns_that_only_sound_like_cuts_cut_nothing(read):
         "age_at_onset,from,to,channel,duration,start_date", "40,en,de,telephone,3,2020-01-02"
     )
     assert rows(table, "start", "end", "channel", "age_at_onset") == [(None, None, None, 40)]
+
+
+@pytest.mark.parametrize("header", ["stops", "tot", "tons", "finish", "to"])
+def test_a_label_is_not_taken_for_an_end(read, header):
+    assert rows(read(header, "3"), "end", header) == [(None, 3)]
 
 
 def test_channels_count_from_0(read):

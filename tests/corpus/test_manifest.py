@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuprof.audio.decode import Source
-from gpuprof.corpus import sheet
 from gpuprof.corpus.columns import traits
 from gpuprof.corpus.read import read_recordings, sources
+from gpuprof.corpus.sheets import sheet
 from gpuprof.errors import UsageError
 from tests.audio.files import mutated, save
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from gpuprof.corpus.columns import columns_of, join, recordings
 from gpuprof.corpus.manifest import read_manifest
-from gpuprof.corpus.tables import read_sheet
+from gpuprof.corpus.sheets.formats import read_sheet
 from gpuprof.corpus.walk import Listing
 
 SPLIT_FILES = {"test.tsv": "test", "dev.tsv": "validation", "train.tsv": "train"}

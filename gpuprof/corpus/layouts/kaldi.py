@@ -11,8 +11,8 @@ from gpuprof.corpus.columns import BODY_TRAITS, recordings
 from gpuprof.corpus.cuts import read_cuts
 from gpuprof.corpus.labels import read_labels
 from gpuprof.corpus.manifest import problems, resolve
-from gpuprof.corpus.sheet import Sheet, complain, mask
-from gpuprof.corpus.tables import read_text
+from gpuprof.corpus.sheets.formats import read_text
+from gpuprof.corpus.sheets.sheet import Sheet, complain, mask
 
 LABELS = ("gender", "lang", *BODY_TRAITS)
 PROBED_PATHS = 20

@@ -14,13 +14,13 @@ from gpuprof.audio.decode import open_file
 from gpuprof.audio.names import is_audio, is_hidden, printable
 from gpuprof.corpus.columns import recordings
 from gpuprof.corpus.labels import read_labels
-from gpuprof.corpus.tables import NUMBERS_AS_TEXT, from_records
+from gpuprof.corpus.sheets.formats import NUMBERS_AS_TEXT, from_records
 from gpuprof.errors import AudioError
 
 MAX_LABEL_BYTES = 1 << 20
 
 
-def read_shards(paths: Sequence[str], strict: bool) -> list[pa.Table]:
+def list_shards(paths: Sequence[str], strict: bool) -> list[pa.Table]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # Decompression runs outside the GIL.
         return list(pool.map(lambda path: _read_shard(path, strict), paths))
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from gpuprof.audio.names import printable
 from gpuprof.corpus.columns import columns_of, recordings
 from gpuprof.corpus.labels import read_labels
-from gpuprof.corpus.sheet import from_rows, mask
-from gpuprof.corpus.tables import read_text
+from gpuprof.corpus.sheets.formats import read_text
+from gpuprof.corpus.sheets.sheet import from_rows, mask
 
 SPEAKER_TABLE = "spkrinfo.txt"
 UTTERANCE = r"(?i)(?:^|[/_-])(?P<speaker>[fm][a-z]{3}\d)/s[aix]\d+(?:\.wav)?\.\w+$"

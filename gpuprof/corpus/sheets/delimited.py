@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpuprof.audio.names import is_audio
-from gpuprof.corpus.sheet import HEADER_ROWS, Sheet, check_size, from_rows, header_score
+from gpuprof.corpus.sheets.sheet import HEADER_ROWS, Sheet, check_size, from_rows, header_score
 from gpuprof.errors import UsageError
 
 DELIMITERS = ",\t;| "

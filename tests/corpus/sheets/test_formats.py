@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from gpuprof.corpus.tables import read_text
+from gpuprof.corpus.sheets.formats import read_text
 
 NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=12)
 WESTERN = st.sampled_from(

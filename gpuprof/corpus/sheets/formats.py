@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from gpuprof.audio.names import printable
-from gpuprof.corpus.delimited import read_delimited
-from gpuprof.corpus.margins import without_margins
-from gpuprof.corpus.sheet import Sheet, cell_text, check_file, check_size
-from gpuprof.corpus.workbook import read_workbook
+from gpuprof.corpus.sheets.delimited import read_delimited
+from gpuprof.corpus.sheets.margins import without_margins
+from gpuprof.corpus.sheets.sheet import Sheet, cell_text, check_file, check_size
+from gpuprof.corpus.sheets.workbook import read_workbook
 from gpuprof.errors import UsageError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".list", ".lst")

@@ -4,7 +4,7 @@ import re
 import zipfile
 from typing import Any
 
-from gpuprof.corpus.sheet import (
+from gpuprof.corpus.sheets.sheet import (
     HEADER_ROWS,
     Sheet,
     cell_text,

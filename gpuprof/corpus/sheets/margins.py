@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
-from gpuprof.corpus.cells import MEASURES, TIMES
 from gpuprof.corpus.columns import recognise
-from gpuprof.corpus.sheet import Sheet, mask
+from gpuprof.corpus.sheets.cells import MEASURES, TIMES
+from gpuprof.corpus.sheets.sheet import Sheet, mask
 
 UNITS = {*TIMES, *(unit for measure in MEASURES.values() for unit in measure.factors)}
 TOTALS = ("total", "totals", "grand total", "average", "mean")
