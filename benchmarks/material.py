@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from gpuprof.conf.run import RunSettings
-from gpuprof.corpus.read import read_recordings
+from gpuprof.audio.quality import assess
+from gpuprof.benchmarks.clips import clips_of, cpu_batches
 from gpuprof.dsp.synthesis import population, utterance
-from gpuprof.engine.analysis import Analysis
-from gpuprof.engine.run import Run
 from gpuprof.errors import UsageError
 from gpuprof.units import SAMPLE_RATE, Seconds
 
@@ -24,24 +22,18 @@ def duration(clips: Sequence[np.ndarray]) -> Seconds:
     return sum(map(len, clips)) / SAMPLE_RATE
 
 
-def synthetic_clips(count: int = CLIPS) -> list[np.ndarray]:
-    people = enumerate(population(count))
-    return [utterance(person.voice, 2 + n % 4, n, snr=35).samples for n, person in people]
-
-
-def corpus_clips(corpus: Path, count: int = CLIPS) -> list[np.ndarray]:
-    """Usable recordings spread evenly over the corpus; of a long one, its loudest stretch."""
-    recordings = read_recordings([corpus], strict=False)
-    rows = np.unique(np.linspace(0, len(recordings) - 1, count).astype(int))
-    longest, clips = int(LONGEST_CLIP * SAMPLE_RATE), []
-    settings = RunSettings(device="cpu")
-    for batch in Run(Analysis(None, settings), recordings.take(rows), settings).batches():
-        for start, length in zip(batch.host_starts, batch.lengths, strict=True):
-            stretches = batch.samples[start : start + length].split(longest)
-            clips.append(max(stretches, key=lambda part: part.norm().item()).numpy().copy())
-    if not clips:
+def speech_clips(corpus: Path | None = None, count: int = CLIPS) -> list[np.ndarray]:
+    """Synthetic voices; or usable recordings from all over a corpus, a long one's loudest part."""
+    if corpus is None:
+        people = enumerate(population(count))
+        return [utterance(person.voice, 2 + n % 4, n, snr=35).samples for n, person in people]
+    longest = int(LONGEST_CLIP * SAMPLE_RATE)
+    whole = clips_of(corpus, count, lambda names: names[:: max(1, len(names) // count)])
+    clips = [max(clip.split(longest), key=lambda part: part.norm().item()) for clip in whole]
+    statuses = [status for batch in cpu_batches(clips) for status in assess(batch).status]
+    if "ok" not in statuses:
         raise UsageError(f"{corpus} has no usable speech to time")
-    return clips
+    return [c.numpy().copy() for c, status in zip(clips, statuses, strict=True) if status == "ok"]
 
 
 def filled(clips: Sequence[np.ndarray], seconds: Seconds) -> list[np.ndarray]:

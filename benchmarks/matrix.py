@@ -149,7 +149,7 @@ def main() -> None:
         parser.error(f"unknown job {min(unknown)}")
     print(hardware())
     speech, on_cpu = arguments.speech, resolve_device(arguments.device).type == "cpu"
-    clips = material.corpus_clips(speech, 200) if speech else material.synthetic_clips()
+    clips = material.speech_clips(speech, 200 if speech else material.CLIPS)
     small, large, written = [], [], {}
     with TemporaryDirectory(prefix="gpuprof-") as scratch:
         for job in arguments.jobs or JOBS:

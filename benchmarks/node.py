@@ -37,8 +37,8 @@ from gpuprof.engine.workers.threads import lasting_threads
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import is_here
 from gpuprof.features.extractor import Extractor
+from gpuprof.files import atomic
 from gpuprof.kernels.cards import usable_gpu
-from gpuprof.output.tables import atomic
 from gpuprof.reference.kalluri import Analysis, analyse, mixture
 from gpuprof.units import SAMPLE_RATE, Seconds
 
@@ -63,7 +63,7 @@ def run(corpus: Path | None, output: Path | None, compare: Path | None, config: 
     devices = _devices(config.device)
     name = "all" if len(devices) > 1 else str(devices[0])
     config = replace(config, device=name, overwrite=True, shard=None, pool=None, engine="local")
-    clips = material.synthetic_clips() if corpus is None else material.corpus_clips(corpus)
+    clips = material.speech_clips(corpus)
     result: dict[str, Any] = {
         "format": node_report.FORMAT,
         "host": socket.gethostname(),

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuprof.benchmarks.timing import Rate, print_table
 from gpuprof.errors import UsageError
-from gpuprof.output.tables import atomic
+from gpuprof.files import atomic
 
 Result = dict[str, Any]
 Row = dict[str, Any]

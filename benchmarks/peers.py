@@ -176,7 +176,7 @@ def main() -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     speech, rows = arguments.speech, []
-    clips = material.corpus_clips(speech) if speech else material.synthetic_clips()
+    clips = material.speech_clips(speech)
     with TemporaryDirectory(prefix="gpuprof-") as scratch, threadpool_limits(1):
         races = Races(clips, Path(scratch))
         for measure in arguments.measures or MEASURES.split():

@@ -13,15 +13,14 @@ from typing import NamedTuple
 
 from gpuprof import __version__
 from gpuprof.conf.load import load_config
+from gpuprof.evaluation.analyses import COMPARISONS
 from gpuprof.evaluation.experiment import experiment
-from gpuprof.evaluation.metrics import Json
-from gpuprof.evaluation.outputs import read_metrics
-from gpuprof.evaluation.page import Cell, show
-from gpuprof.evaluation.study import COMPARISONS
-from gpuprof.evaluation.wording import dig, headline, p_value, percent, with_interval, with_unit
+from gpuprof.output.page import Cell, show
+from gpuprof.scoring.metrics import Json
+from gpuprof.scoring.wording import dig, headline, p_value, percent, with_interval, with_unit
 
 
-class Corpus(NamedTuple):
+class Runs(NamedTuple):
     """`runs` holds the overrides of each system."""
 
     description: str
@@ -29,19 +28,19 @@ class Corpus(NamedTuple):
 
 
 CORPORA = {
-    "speechocean762": Corpus(
+    "speechocean762": Runs(
         "Learners of English, half of them children, whose gender is hard to hear.",
         {
             "kalluri": ["analyses.run=[streams,duration]", "analyses.durations=[0.25,0.5,1,2]"],
             "jaid": ["system=jaid", "analyses.run=[normalisations,groups]"],
         },
     ),
-    "commonvoice": Corpus(
+    "commonvoice": Runs(
         "Dozens of languages, each speaker on their own microphone. Age is a self-reported decade. "
         "The UBM sees fewer frames than by default, to keep this page quick to make.",
         {"kalluri": ["features.fstats.training_frames=100000"], "jaid": ["system=jaid"]},
     ),
-    "timit-sample": Corpus(
+    "timit-sample": Runs(
         "**16 speakers cannot confirm the papers' height figures**, or their age figures. The "
         "papers train on 462 speakers and test on 168; each model here trains on 12 or 13, too "
         "few for a model of each gender. Most of any lead over the pooled mean in height comes "
@@ -111,8 +110,7 @@ def _summary(by_mode: Json) -> list[Cell]:
 
 
 def _gender(scores: Json, level: str) -> str | None:
-    accuracy = dig(scores, "gender", level, "all", "accuracy")
-    return None if accuracy is None else percent(accuracy)
+    return percent(dig(scores, "gender", level, "all", "accuracy"))
 
 
 def _comparison(system: str, analysis: str, variants: Json) -> Iterator[str]:
@@ -135,10 +133,7 @@ def _comparison(system: str, analysis: str, variants: Json) -> Iterator[str]:
 
 
 def run(corpus: Path, output: Path, overrides: Sequence[str]) -> Json:
-    experiment([corpus], output, load_config(["device=cpu", "overwrite=true", *overrides]))
-    if not (metrics := read_metrics(output)):
-        raise SystemExit(f"the experiment on {corpus} failed, and the page is left as it was")
-    return metrics
+    return experiment([corpus], output, load_config(["device=cpu", "overwrite=true", *overrides]))
 
 
 def main() -> None:

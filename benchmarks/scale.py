@@ -26,11 +26,8 @@ import pyarrow.parquet as pq
 import soundfile
 
 import gpuprof
-from gpuprof.corpus.read import read_recordings
-from gpuprof.dsp.synthesis import population, utterance
+from gpuprof.benchmarks.material import speech_clips
 from gpuprof.engine.parts import NAME
-from gpuprof.engine.run import decode_here
-from gpuprof.errors import AudioError
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 GPUPROF = (sys.executable, "-m", "gpuprof")
@@ -122,7 +119,7 @@ class Bench:
 
     def __init__(self, folder: Path, speech: Path | None, features: str) -> None:
         self.folder, self.features = folder, features
-        self.clips = list(_clips(speech))
+        self.clips = [np.resize(c, CLIP_SECONDS * SAMPLE_RATE) for c in speech_clips(speech, CLIPS)]
         (folder / "clips").mkdir()
         for number, clip in enumerate(self.clips):
             soundfile.write(folder / f"clips/{number}.wav", clip, SAMPLE_RATE, "PCM_16")
@@ -223,17 +220,6 @@ class Bench:
 def _median_seconds(call: Callable[[], object], runs: int = 5) -> Seconds:
     call()
     return statistics.median(timeit.repeat(call, number=1, repeat=runs))
-
-
-def _clips(speech: Path | None) -> Iterator[np.ndarray]:
-    """Each of exactly `CLIP_SECONDS`."""
-    if speech is None:
-        for seed, person in enumerate(population(CLIPS)):
-            yield utterance(person.voice, CLIP_SECONDS, seed).samples
-        return
-    for audio in decode_here(read_recordings([speech], strict=False).slice(0, CLIPS)):
-        if not isinstance(audio, AudioError):
-            yield np.resize(audio.waveform().numpy(), CLIP_SECONDS * SAMPLE_RATE)
 
 
 def main() -> int:

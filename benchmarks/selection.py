@@ -19,9 +19,10 @@ from gpuprof.benchmarks.timing import hardware, print_table
 from gpuprof.conf.load import load_config
 from gpuprof.conf.system import SelectionSettings
 from gpuprof.corpus.read import read_recordings
+from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import speaker_folds
 from gpuprof.models.selection import FFSTBE
-from gpuprof.training.fit import prepare
+from gpuprof.training.prepare import prepare
 
 OUTER_FOLDS = 4
 
@@ -108,7 +109,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     config = load_config(["system=jaid", f"device={arguments.device}"])
-    _, dataset = prepare(read_recordings(arguments.corpora), config)
+    _, dataset = prepare(Dataset.of(read_recordings(arguments.corpora)), config)
     dataset = dataset.subset(np.isfinite(dataset.traits[arguments.trait]))
     features, target = np.hstack([*dataset.features.values()]), dataset.traits[arguments.trait]
     torch.set_num_threads(1)

@@ -32,6 +32,7 @@ TAKES = 10
 TAKE_SECONDS = 5.4 * 3600 / 6300
 SVR_GRID = ("system.svr.C=0.1,0.3,1,3", "system.svr.epsilon=0.1,0.5,1")
 ONE_POINT = ("system.svr.C=1", "system.svr.epsilon=0.5")
+MOST_MINUTES = {"kalluri": 10, "jaid": 20}
 CHECKS = ("sweep", "order", "kalluri", "jaid")
 
 
@@ -52,7 +53,7 @@ def write_timit_sized(folder: Path) -> Path:
     return folder / "synthetic.csv"
 
 
-class Bench:
+class ColdRuns:
     def __init__(self, folder: Path, corpus: Path | None) -> None:
         self.folder, self.corpus = folder, corpus
 
@@ -89,7 +90,11 @@ class Bench:
 
     def preset(self, paper: str) -> Iterator[Figure]:
         usage = self.cold(None, f"experiment={paper}")
-        yield Figure(f"experiment={paper} at TIMIT's size, minutes", usage.seconds / 60, most=20)
+        yield Figure(
+            f"experiment={paper} at TIMIT's size, minutes",
+            usage.seconds / 60,
+            most=MOST_MINUTES[paper],
+        )
         yield Figure(f"experiment={paper} at TIMIT's size, GB", usage.gigabytes)
 
 
@@ -102,7 +107,7 @@ def main() -> int:
         parser.error(f"unknown check {min(unknown)}")
     figures = []
     with TemporaryDirectory(prefix="gpuprof-sweep-") as folder:
-        bench = Bench(Path(folder), arguments.corpus)
+        bench = ColdRuns(Path(folder), arguments.corpus)
         sweeps = {"sweep": bench.sweep(), "order": bench.order()}
         for check in arguments.checks or CHECKS:
             for figure in sweeps.get(check) or bench.preset(check):

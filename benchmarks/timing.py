@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from rich import box
 
 from gpuprof import __version__
+from gpuprof.output import terminal
 from gpuprof.units import Seconds
 
 LEAST_RUNS, MOST_RUNS = 3, 25
@@ -84,8 +86,5 @@ def hardware() -> dict[str, Any]:
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Aligned Markdown."""
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in (cells[0], ["-" * width for width in widths], *cells[1:]):
-        print("|", " | ".join(map(str.ljust, row, widths)), "|", flush=True)
+    terminal.print_table(header, rows, box.MARKDOWN)
     print()

@@ -6,6 +6,8 @@ python -m gpuprof.benchmarks.training [--rows 100000] [--device cuda]
 import argparse
 import resource
 import time
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,8 @@ from gpuprof.conf.schema import Config
 from gpuprof.corpus.columns import recordings
 from gpuprof.features.extractor import Extractor
 from gpuprof.models.dataset import Dataset
+from gpuprof.scoring.metrics import summarise
+from gpuprof.scoring.predictions import numbers
 from gpuprof.training.fit import fit_model
 
 ROWS_PER_SPEAKER = 10
@@ -45,7 +49,12 @@ def made_up_dataset(rows: int, widths: dict[str, int], seed: int = 0, noise: flo
         "age": age[speakers].tolist(),
     }
     columns = {name: [f"{name}_{n}" for n in range(width)] for name, width in widths.items()}
-    return Dataset.of(recordings(labels), features, columns, np.full(rows, 3.0))
+    measured: dict[str, Any] = {
+        "features": features,
+        "columns": columns,
+        "speech_duration": np.full(rows, 3.0),
+    }
+    return replace(Dataset.of(recordings(labels)), **measured)
 
 
 def main() -> None:
@@ -59,11 +68,11 @@ def main() -> None:
     widths = {name: stream.width for name, stream in extractor.streams.items()}
     dataset = made_up_dataset(arguments.rows, widths)
     start = time.perf_counter()
-    age = fit_model(extractor, dataset, config).summary["traits"]["age"]
+    age = summarise(numbers(fit_model(extractor, dataset, config).held_out)["age"])
     print(f"{len(dataset):,} recordings, {torch.get_num_threads()} threads, {arguments.device}")
     print(f"fit: {time.perf_counter() - start:.1f} s")
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")
-    print(f"held-out MAE: {age['held_out_mae']:.2f}; of the mean: {age['mae_of_the_mean']:.2f}")
+    print(f"held-out MAE: {age['mae']:.2f}; of the mean: {age['mean_mae']:.2f}")
 
 
 if __name__ == "__main__":

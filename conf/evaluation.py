@@ -10,6 +10,7 @@ ANALYSES = (
     "streams",
     "duration",
     "correlations",
+    "conditions",
     "foreign_ubm",
     "normalisations",
     "thresholds",
@@ -23,6 +24,8 @@ ANALYSES = (
 @dataclass
 class AnalysisSettings:
     run: list[str] = field(default_factory=lambda: ["labels", "subgroups"])
+    # Labels by which errors are broken down; by default those that have a few values.
+    by: list[str] | None = None
     # Whose figures stand beside ours on full TIMIT: kalluri or jaid.
     paper: str | None = None
     # Seconds of speech kept of each test recording.

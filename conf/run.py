@@ -27,6 +27,7 @@ class RunSettings:
     # How that table names recordings: auto, file, speaker, name, top, folder, or folder:N.
     match: str = "auto"
     # The labels to learn besides gender; by default every numeric column that is no bookkeeping.
+    # One that holds text is a set of classes.
     traits: list[str] | None = None
     # Columns of the input to carry to the output: a list, or `all`.
     keep: Any = None

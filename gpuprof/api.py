@@ -11,7 +11,6 @@ Arguments that they share:
     settings: top-level settings, such as `device="cpu"` or `labels="speakers.csv"`.
 """
 
-import json
 import logging
 import os
 from collections import Counter
@@ -31,7 +30,6 @@ from gpuprof.engine.shards import complete_shards
 from gpuprof.engine.tabulation import Tabulation
 from gpuprof.errors import UsageError
 from gpuprof.models.model import Model
-from gpuprof.models.store import save_model
 from gpuprof.output.destination import refuse_inputs
 from gpuprof.output.tables import check_format, read_csv
 
@@ -137,7 +135,7 @@ def train(
         labels: the file of a table of labels by speaker or file; or a data frame or dict of
             columns (`speaker`, `gender`, `age`, ...) with one row for each input.
     """
-    from gpuprof.training.fit import train_model
+    from gpuprof.training.train import train_model
 
     given = Inputs.of(inputs, sample_rate)
     in_memory = labels is not None and not isinstance(labels, str | os.PathLike)
@@ -166,33 +164,21 @@ def evaluate(
     **settings: Any,
 ) -> dict[str, Any]:
     """Scores a model on labelled speech, writes a report into `output`, and returns its metrics."""
-    from gpuprof.evaluation import evaluate
+    from gpuprof.evaluation.evaluate import evaluate
 
-    corpus, folder = Inputs.of(inputs).corpus, Path(output).expanduser()
     config = configure(overrides, settings, training=True)
-    with TemporaryDirectory(prefix="gpuprof-") as scratch:
-        if isinstance(model, Model):
-            save_model(model, scratch)
-        stored = scratch if isinstance(model, Model) else os.fspath(model or DEFAULT_MODEL)
-        evaluate.evaluate(corpus, stored, folder, config)
-    return _metrics(folder)
+    stored = model if isinstance(model, Model) else os.fspath(model or DEFAULT_MODEL)
+    return evaluate(Inputs.of(inputs).corpus, stored, Path(output).expanduser(), config)
 
 
 def experiment(
     inputs: Any, output: File, *, overrides: Sequence[str] = (), **settings: Any
 ) -> dict[str, Any]:
     """Splits, trains and scores, writes a report into `output`, and returns its metrics."""
-    from gpuprof.evaluation import experiment
+    from gpuprof.evaluation.experiment import experiment
 
-    folder, config = Path(output).expanduser(), configure(overrides, settings, training=True)
-    experiment.experiment(Inputs.of(inputs).corpus, folder, config)
-    return _metrics(folder)
-
-
-def _metrics(folder: Path) -> dict[str, Any]:
-    from gpuprof.evaluation.outputs import METRICS
-
-    return json.loads((folder / METRICS).read_bytes())
+    config = configure(overrides, settings, training=True)
+    return experiment(Inputs.of(inputs).corpus, Path(output).expanduser(), config)
 
 
 def read_shards(folder: File) -> "pd.DataFrame":

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpuprof import api
 from gpuprof.conf.load import configure, load_config
 from gpuprof.engine.inputs import Inputs
-from gpuprof.engine.loading import DEFAULT_MODEL, open_model
+from gpuprof.engine.loading import open_model
 from gpuprof.engine.resume import write
 from gpuprof.output.terminal import print_profiles
 
@@ -48,22 +48,18 @@ def train(arguments: Namespace) -> int:
 
 
 def evaluate(arguments: Namespace) -> int:
-    from gpuprof.evaluation.evaluate import evaluate
-
-    config = configure(arguments.overrides, training=True)
-    model = arguments.model or str(DEFAULT_MODEL)
-    return evaluate(arguments.inputs, model, Path(arguments.output), config)
+    options = {"model": arguments.model, "overrides": arguments.overrides}
+    metrics = api.evaluate(arguments.inputs, arguments.output, **options)
+    return SOME_ROWS_NOT_OK if metrics["unusable"] else 0
 
 
 def experiment(arguments: Namespace) -> int:
     if arguments.multirun:
-        from gpuprof.evaluation.sweep import sweep
+        from gpuprof.evaluation.sweeps.plan import sweep
 
         return sweep(arguments.inputs, Path(arguments.output), arguments.overrides)
-    from gpuprof.evaluation.experiment import experiment
-
-    config = configure(arguments.overrides, training=True)
-    return experiment(arguments.inputs, Path(arguments.output), config)
+    metrics = api.experiment(arguments.inputs, arguments.output, overrides=arguments.overrides)
+    return SOME_ROWS_NOT_OK if metrics["unusable"] else 0
 
 
 def bench(arguments: Namespace) -> int:

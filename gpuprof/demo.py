@@ -16,7 +16,7 @@ from gpuprof.dsp.synthesis import Person, population, utterance
 from gpuprof.engine.inputs import Inputs
 from gpuprof.output.tables import write_table
 from gpuprof.output.terminal import print_profiles
-from gpuprof.training.fit import train_model
+from gpuprof.training.train import train_model
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 logger = logging.getLogger(__name__)

@@ -16,9 +16,7 @@ Only this file knows the targets.
 """
 
 import ctypes
-import hashlib
 import logging
-import re
 import threading
 import warnings
 from collections.abc import Callable
@@ -26,7 +24,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -39,6 +36,7 @@ from torch import Tensor
 from gpuprof.kernels import simd
 from gpuprof.kernels.lanes import Body
 from gpuprof.kernels.threads import spread
+from gpuprof.source import code_version, digest
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +44,6 @@ logger = logging.getLogger(__name__)
 FAST_MATH = {"contract", "nsz", "reassoc"}
 CUDA_BLOCK_THREADS = 64
 TASKS_PER_THREAD = 4
-FOLDER = Path(__file__).parent
 CUDA_12_COMPILER = "nvidia-cuda-nvcc-cu12", "nvidia/cuda_nvcc/nvvm/lib64/libnvvm.so"
 
 device_function = register_jitable(fastmath=FAST_MATH, error_model="numpy", forceinline=True)
@@ -73,7 +70,7 @@ class Kernel:
         self.factory, self.registers, self.grain = factory, registers, grain
         self.name = factory.__name__
         # Read now: by the first launch, an upgrade may have replaced the file.
-        self._source = _source_digest(factory.__module__.rpartition(".")[2])
+        self._source = code_version(factory.__module__)
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
     def launch(self, count: int, *arguments: Any, **constants: Any) -> None:
@@ -107,8 +104,8 @@ class Kernel:
                 if key not in self._compiled:
                     # Numba's own cache misses edits in other files, and mixes up the variants
                     # of one function that two processes store at once: give each its own name.
-                    digest = hashlib.sha256(repr((key, self._source)).encode()).hexdigest()[:16]
-                    self._compiled[key] = build(f"{self.name}_{digest}", arguments, constants)
+                    name = f"{self.name}_{digest(key, self._source)[:16]}"
+                    self._compiled[key] = build(name, arguments, constants)
         return self._compiled[key]
 
     @property
@@ -230,14 +227,6 @@ def _register_lanes() -> int:
     """Float32 values in one SIMD register of this processor."""
     features = binding.get_host_cpu_features()
     return 16 if features.get("avx512f") else 8 if features.get("avx") else 4
-
-
-@cache
-def _source_digest(module: str) -> str:
-    """A digest of one file of this folder and of all the others that it imports."""
-    source = (FOLDER / f"{module}.py").read_text(encoding="utf-8")
-    imported = re.findall(r"^from gpuprof\.kernels(?:\.| import )(\w+)", source, re.MULTILINE)
-    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()
 
 
 class _Announcer(numba.core.event.Listener):

@@ -17,9 +17,9 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("corpus", "language")),
     ]
 )
-"""A `problem` reads `status: detail`. Any further column is a trait, unless it starts as below."""
-GIVEN, KEPT = "given:", "kept:"
-"""An input's column as it was written, and one that goes to the output."""
+"""A `problem` reads `status: detail`. Any further column is a numeric trait, or starts as below."""
+GIVEN, KEPT, CLASS = "given:", "kept:", "class:"
+"""An input's column as it was written, one that goes to the output, and a trait that is text."""
 
 BODY_TRAITS = ("age", "height", "weight", "shoulder", "waist")
 
@@ -87,7 +87,7 @@ def recognise(header: str) -> tuple[str, int, str] | None:
 
 def traits(table: pa.Table) -> list[str]:
     further = (name for name in table.column_names if name not in SCHEMA.names)
-    return [name for name in further if not name.startswith((GIVEN, KEPT))]
+    return [name for name in further if not name.startswith((GIVEN, KEPT, CLASS))]
 
 
 def recordings(columns: Mapping[str, Any]) -> pa.Table:

@@ -87,7 +87,7 @@ def read_labels(sheet: Sheet, strict: bool, others: bool = True) -> dict[str, pa
         name = plain_name(column.header)
         if not name or _is_understood(sheet, column):
             continue
-        if recognise(column.header) or NOT_A_LABEL.fullmatch(name) or not _is_numeric(column):
+        if recognise(column.header) or NOT_A_LABEL.fullmatch(name) or not is_numeric(column):
             labels.setdefault(GIVEN + name, column.cells)
             continue
         if name in parsed:
@@ -119,7 +119,7 @@ def _composed(names: pa.Array) -> pa.Array:
     return pa.array(composed).take(encoded.indices)
 
 
-def _is_numeric(column: Column) -> bool:
+def is_numeric(column: Column) -> bool:
     """Whether most cells are numbers, other than codes such as 007."""
     filled = column.cells.drop_null()
     sample = filled[:: max(1, len(filled) // SAMPLED_CELLS)].to_pylist()

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TypeAlias
 
@@ -77,10 +77,12 @@ def _read_paths(inputs: Sequence[PathLike], strict: bool) -> pa.Table:
     )
 
 
-def read_labelled(inputs: Corpus, settings: RunSettings) -> pa.Table:
-    """The recordings with the traits to learn or to score."""
+def read_labelled(
+    inputs: Corpus, settings: RunSettings, learnt: Mapping[str, Sequence[str]] | None = None
+) -> pa.Table:
+    """The recordings with the traits to learn, or with those that a model has `learnt`."""
     table = read_recordings(inputs, settings.labels, settings.match, given=True)
-    return with_traits(table, settings.traits)
+    return with_traits(table, settings.traits, learnt)
 
 
 def _kind(path: str) -> str:

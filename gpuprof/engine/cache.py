@@ -15,11 +15,12 @@ from gpuprof.conf.schema import Config
 from gpuprof.dsp.precision import full_precision
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.cache_store import Shelf
-from gpuprof.engine.fingerprint import digest, fingerprint, lasting, recording_keys
+from gpuprof.engine.fingerprint import fingerprint, lasting, recording_keys
 from gpuprof.engine.outcome import VERDICT, concatenate, named
 from gpuprof.engine.run import Run
 from gpuprof.engine.workers.step import Transform
 from gpuprof.features.extractor import Extractor
+from gpuprof.source import digest
 
 logger = logging.getLogger(__name__)
 

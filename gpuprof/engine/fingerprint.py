@@ -2,10 +2,8 @@
 
 import hashlib
 import os
-import re
 import stat
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +14,10 @@ from gpuprof.audio.decode import Source, file_stamp
 from gpuprof.audio.names import on_disk
 from gpuprof.corpus.read import sources
 from gpuprof.engine.analysis import Analysis
+from gpuprof.source import code_version, digest
 
-PACKAGE = Path(__file__).parents[1]
-IMPORT = re.compile(r"^\s*(?:from|import) (gpuprof[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 FROM_FILE_TO_MODULE = ("gpuprof.audio.pool", "gpuprof.engine.workers.step")
 LASTING_STATUSES = ("ok", "no_speech", "too_short")
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def fingerprint(analysis: Analysis, transform: object = None) -> str:
@@ -72,44 +65,3 @@ def _key(source: Source) -> str | None:
 def _hash_file(path: str, *version: int) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def modules_in(package: str) -> list[str]:
-    return sorted(f"{package}.{path.stem}" for path in _path(package).glob("*.py"))
-
-
-@cache
-def code_version(*modules: str) -> str:
-    """A digest of the source of `reached(modules)`."""
-    return digest([(module, _source(module)) for module in sorted(reached(*modules))])
-
-
-def reached(*modules: str) -> set[str]:
-    """These modules and all that they import, within this package.
-
-    Settings count by their values, so `conf/` is left out.
-    """
-    found: set[str] = set()
-    waiting = list(modules)
-    while waiting:
-        module = waiting.pop()
-        ours = module.startswith("gpuprof.") and not module.startswith("gpuprof.conf")
-        if module in found or not ours or not (source := _source(module)):
-            continue
-        found.add(module)
-        for imported, names in IMPORT.findall(source):
-            waiting += [imported, *(f"{imported}.{name}" for name in re.findall(r"\w+", names))]
-    return found
-
-
-def _path(module: str) -> Path:
-    return PACKAGE.joinpath(*module.split(".")[1:])
-
-
-@cache
-def _source(module: str) -> str:
-    """Empty for a name that is no module."""
-    try:
-        return _path(module).with_suffix(".py").read_text(encoding="utf-8")
-    except (FileNotFoundError, NotADirectoryError):
-        return ""

@@ -19,9 +19,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpuprof.engine.receipts import Evidence, Receipt, survey
+from gpuprof.files import atomic
 from gpuprof.output.joining import Piece
 from gpuprof.output.progress import progress
-from gpuprof.output.tables import atomic
 
 logger = logging.getLogger(__name__)
 

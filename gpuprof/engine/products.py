@@ -1,19 +1,18 @@
 """What `extract`, `profile` and `tracks` compute, and the table that each makes of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from gpuprof.conf.run import RunSettings
 from gpuprof.engine.analysis import Analysis
-from gpuprof.engine.fingerprint import code_version, modules_in
 from gpuprof.engine.outcome import Outcome, named
 from gpuprof.features.extractor import Extractor
 from gpuprof.features.tracks import FrameTracks
 from gpuprof.models.model import Model
-from gpuprof.output.columns import FLAG_SEPARATOR, gender_names, lists, nullable
+from gpuprof.output.columns import FLAG_SEPARATOR, class_names, lists, nullable
 from gpuprof.units import FRAME_RATE
 
 
@@ -71,16 +70,12 @@ class Profiling(Product):
         model.fetch()  # Once and now, not in every thread's first batch.
         super().__init__(model, settings)
 
-    def identity(self) -> Sequence[object]:
-        """A model's parts are found by name, so no import leads to their code."""
-        return *super().identity(), code_version(*modules_in("gpuprof.models"))
-
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
         """What the model gives as true or false is a flag."""
         columns = _columns_of(named(outcome.verdicts, recordings))
         for name in self.compute.columns:
-            values = outcome.values[name]
-            columns[name] = gender_names(values) if name == "gender" else nullable(values)
+            values, classes = outcome.values[name], self.compute.classes.get(name)
+            columns[name] = class_names(values, classes) if classes else nullable(values)
         flags = columns["flags"].to_pylist()
         for name, values in outcome.values.items():
             for row in np.flatnonzero(values) if values.dtype == bool else ():

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuprof import __version__
-from gpuprof.engine.fingerprint import digest, fingerprint
+from gpuprof.engine.fingerprint import fingerprint
 from gpuprof.engine.outcome import Outcome, concatenate
 from gpuprof.engine.parts import Parts, remove_parts
 from gpuprof.engine.receipts import Evidence, Receipt, survey
@@ -27,6 +27,7 @@ from gpuprof.errors import GpuprofError
 from gpuprof.output.destination import Output
 from gpuprof.output.joining import join, stands_alone
 from gpuprof.output.tables import beyond_ascii, check_format, write_tables
+from gpuprof.source import digest
 
 logger = logging.getLogger(__name__)
 

@@ -95,7 +95,8 @@ class Tabulation:
             whole = Tabulation(self.product, sample, replace(self.settings, shard=None), self.audio)
             return [whole.table()[0].slice(0, 0)]
         if self.settings.pool:
-            pooled = pool_by_speaker(pa.concat_tables(tables), self.recordings)
+            classes = self.product.compute.classes
+            pooled = pool_by_speaker(pa.concat_tables(tables), self.recordings, classes)
             return [_beside(pooled, agreed(self.recordings, self.kept))]
         return tables
 

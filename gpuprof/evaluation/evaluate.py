@@ -5,78 +5,48 @@ from pathlib import Path
 import numpy as np
 
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.people import name_speakers
 from gpuprof.corpus.read import Corpus, read_labelled
 from gpuprof.corpus.splits import Sides
-from gpuprof.dsp.precision import full_precision
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
-from gpuprof.evaluation.estimates import GROUPS, Baselines, constant_guess
-from gpuprof.evaluation.outputs import make_folder
-from gpuprof.evaluation.splits import (
-    Split,
-    is_bundled,
-    labels_of,
-    own_fold,
-    training_recordings,
-    training_speakers,
-)
-from gpuprof.evaluation.study import Study, announce
-from gpuprof.evaluation.trial import Fitted, Trial
+from gpuprof.evaluation.breakdowns import chosen_labels
+from gpuprof.evaluation.cross_validation import Study
+from gpuprof.evaluation.folder import make_folder
+from gpuprof.evaluation.leaks import is_bundled, refuse_training_data
+from gpuprof.evaluation.protocol import NOBODY, Split, labels_of, own_fold
+from gpuprof.evaluation.results import announce, write_results
 from gpuprof.models.model import Model
 from gpuprof.models.store import load_model, locate
+from gpuprof.scoring.metrics import Json
 
-WITHOUT_TRAINING = ("labels", "subgroups", "duration")
+WITHOUT_TRAINING = ("labels", "subgroups", "duration", "conditions")
 
 
-@full_precision()
-def evaluate(inputs: Corpus, model: str | Path, output: str | Path, config: Config) -> int:
+def evaluate(inputs: Corpus, model: str | Path | Model, output: Path, config: Config) -> Json:
     """Tests the corpus's test side, or all of it if it has none or `config.folds` is set.
 
-    Writes the files that `experiment` does, and returns the exit status.
+    Writes the files that `experiment` does, and returns the metrics.
     """
     if others := [name for name in config.analyses.run if name not in WITHOUT_TRAINING]:
         raise UsageError(f"the analysis {others[0]} trains models: run it with `experiment`")
-    recordings = read_labelled(inputs, config)
-    own = own_fold(recordings) if config.folds is None else None
-    if own:
+    if isinstance(model, Model):
+        name, bundled = "in memory", False
+    else:
+        bundled = is_bundled(model)
+        name = locate(model).name if bundled else str(model)
+        model = load_model(model, resolve_device(config.device))
+    recordings = read_labelled(inputs, config, {t: model.classes.get(t, []) for t in model.traits})
+    if own := own_fold(recordings) if config.folds is None else None:
         recordings = recordings.take(own.test)
     labels = labels_of(recordings)
-    stored = load_model(model, resolve_device(config.device))
-    name = locate(model).name if is_bundled(model) else str(model)
-    if heard := training_speakers(stored, model, recordings):
+    refuse_training_data(model, name, bundled, recordings)
+    if not {*model.traits} & {*labels.traits, *labels.classes} and np.isnan(labels.female).all():
         raise UsageError(
-            f"{name_speakers(heard)} in the training data of the model {name}: evaluate it on "
-            "other speakers, or rename them if they are other people"
-        )
-    if copies := training_recordings(stored, recordings):
-        raise UsageError(
-            f"the model {name} was trained on {len(copies):,} of these recordings, such as "
-            f"{copies[0]}: evaluate it on other speakers"
-        )
-    if not set(stored.traits) & set(labels.traits) and np.isnan(labels.female).all():
-        raise UsageError(
-            f"the model {name} estimates {', '.join(['gender', *stored.traits])}, and the corpus "
+            f"the model {name} estimates {', '.join(['gender', *model.traits])}, and the corpus "
             "has none of these labels"
         )
-    stored.fetch()
-    make_folder(Path(output))
-
-    none = np.zeros(0, dtype=int)
-    fold = Sides(none, none, np.arange(len(recordings)))
-    study = Study(recordings, Split([fold], labels.groups, bool(own)), stored.extractor, config)
-    trial = Trial(recordings, fold, config, Fitted(stored.extractor, stored.system))
-    study.add(trial, Baselines(constant_guess(study.truth, fold.test, _training_means(stored))))
-    description = (
-        f"A stored model, trained on {stored.summary['speakers']:,} other speakers, on "
-        f"{'the test side of the corpus' if own else 'the whole corpus'}."
-    )
-    return announce(study.write(Path(output), description, {}, name), Path(output))
-
-
-def _training_means(model: Model) -> dict[str, dict[str, float]]:
-    keys = {group: "mean" if group == "all" else f"mean_{group}" for group in GROUPS}
-    return {
-        trait: {group: summary[key] for group, key in keys.items() if summary[key] is not None}
-        for trait, summary in model.summary["traits"].items()
-    }
+    chosen_labels(labels, config.analyses.by)
+    model.fetch()
+    make_folder(output)
+    study = Study(labels, Split([Sides(NOBODY, NOBODY, labels.numbers)], bool(own)), config, model)
+    return announce(write_results(study, study.run(config), config, output, name), output)

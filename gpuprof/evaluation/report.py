@@ -1,14 +1,16 @@
 """The parts of report.html that every evaluation has."""
 
-import numpy as np
+from collections.abc import Iterator
 
-from gpuprof.evaluation.charts import Chart, Series
-from gpuprof.evaluation.estimates import Estimates, Truth
-from gpuprof.evaluation.metrics import GENDER_MODES, LEVELS, RESAMPLES, Json
-from gpuprof.evaluation.page import Alert, Block, Cell, Listing, Section, Table
-from gpuprof.evaluation.wording import findings, p_value, percent, with_interval, with_unit
+from gpuprof.evaluation.protocol import FEW_SPEAKERS
+from gpuprof.models.calibration.intervals import COVERAGE
+from gpuprof.output.charts import Chart, Series
+from gpuprof.output.page import Alert, Block, Cell, Details, Heading, Section, Table
+from gpuprof.scoring.metrics import GENDER_MODES, LEVELS, RESAMPLES, Json
+from gpuprof.scoring.predictions import Predictions, numbers, per_speaker
+from gpuprof.scoring.wording import findings, headline, p_value, percent, with_interval, with_unit
 
-FEW_SPEAKERS = 30
+MOST_CLASSES_SHOWN = 40
 LEVEL_NAMES = {"utterance": "Per recording", "speaker": "Per speaker"}
 MODE_NAMES = {"predicted_gender": "gender predicted", "true_gender": "true gender given"}
 GLOSSARY = (
@@ -21,6 +23,7 @@ GLOSSARY = (
     "two-sided paired t-test on each speaker's absolute error; under 0.05 counts as a difference.",
     "Per recording, each recording is estimated on its own. Per speaker, a speaker's estimates are "
     "averaged first.",
+    "Balanced accuracy is the share right within each class, averaged over the classes.",
     "With gender predicted, the model works out the gender from the voice, as it must in use. With "
     "the true gender given it is told, as in the papers. Gender here is a corpus's two labels.",
 )
@@ -50,22 +53,40 @@ def opening(metrics: Json) -> list[Block]:
     return blocks + [Alert(caution) for caution in metrics["cautions"]]
 
 
-def trait_section(trait: str, by_mode: Json, truth: Truth, estimates: Estimates) -> Section:
-    headings = ["", "Speakers", "Model|MAE", "Model|RMSE", "Model|r"]
-    headings += [f"Training mean|{name}" for name in ("MAE", "RMSE", "Gain", "p")]
-    blocks: list[Block] = []
-    for mode in GENDER_MODES if len(truth.groups()) > 1 else GENDER_MODES[:1]:
+def sections(scores: Json, tested: Predictions) -> Iterator[Section]:
+    for trait, rows in numbers(tested).items():
+        yield Section(
+            _title(trait), [*_number(trait, scores["traits"][trait]), _scatter(trait, rows)]
+        )
+    for trait, cell in scores["classes"].items():
+        opening = [_gender(scores["gender"])] if trait == "gender" else []
+        yield Section(_title(trait), [*opening, *_classes(trait, cell)])
+
+
+def _title(trait: str) -> str:
+    return trait[:1].upper() + trait[1:]
+
+
+def _number(trait: str, by_mode: Json) -> Iterator[Block]:
+    headings: list[Heading] = ["", "Speakers", *(("Model", name) for name in ("MAE", "RMSE", "r"))]
+    headings += [("Training mean", name) for name in ("MAE", "RMSE", "Gain", "p")]
+    has_genders = len(by_mode["true_gender"]["utterance"]) > 1
+    for mode in GENDER_MODES if has_genders else ["predicted_gender"]:
         rows = [
             [f"{LEVEL_NAMES[level]}, {group}", *_cells(cell)]
             for level in LEVELS
             for group, cell in by_mode[mode][level].items()
         ]
-        blocks.append(Table(f"Error in {with_unit(trait)}, {MODE_NAMES[mode]}", headings, rows))
-    cell = by_mode["predicted_gender"]["utterance"]["all"]
+        yield Table(f"Error in {with_unit(trait)}, {MODE_NAMES[mode]}", headings, rows)
+    cell = headline(by_mode)
+    yield (
+        f"Interval coverage: the {COVERAGE:.0%} intervals hold the label for "
+        f"{percent(cell['coverage'])} of speakers, with a mean width of "
+        f"{cell['interval_width']:.2f}."
+    )
     guesses = {"median": "the training median", "gender_mean": "the mean of the true gender"}
     if others := [f"{cell[k]['mae']:.2f} for {name}" for k, name in guesses.items() if k in cell]:
-        blocks.append(f"Other guesses that hear no speech have an MAE of {' and '.join(others)}.")
-    return Section(trait[:1].upper() + trait[1:], [*blocks, _scatter(trait, truth, estimates)])
+        yield f"Other guesses that hear no speech have an MAE of {' and '.join(others)}."
 
 
 def _cells(cell: Json) -> list[Cell]:
@@ -82,20 +103,16 @@ def _cells(cell: Json) -> list[Cell]:
     ]
 
 
-def _scatter(trait: str, truth: Truth, estimates: Estimates) -> Chart:
-    labels, values = truth.traits[trait], estimates.predicted_gender[trait]
-    known = np.isfinite(labels + values)
-    series = []
-    for group, name, rows in truth.apart():
-        _, x, y = truth.per_speaker(known & rows, labels, values)
-        series.append(Series(group, "points", x, y, name))
-    span = [labels[known].min(), labels[known].max()]
+def _scatter(trait: str, rows: Predictions) -> Chart:
+    genders = per_speaker(rows).groupby("gender")
+    series = [Series(name, "points", own.true, own.predicted, name) for name, own in genders]
+    span = [rows.true.min(), rows.true.max()]
     series.append(Series("all", "reference", span, span, "no error"))
     title = "Estimate against label, one dot a speaker"
     return Chart(title, f"true {with_unit(trait)}", f"estimated {with_unit(trait)}", series)
 
 
-def gender_section(accuracy: Json) -> Section:
+def _gender(accuracy: Json) -> Table:
     groups = list(accuracy["utterance"])
     rows = [
         [
@@ -104,9 +121,31 @@ def gender_section(accuracy: Json) -> Section:
         ]
         for level, cells in accuracy.items()
     ]
-    return Section("Gender", [Table("Share right", ["", *map(str.capitalize, groups)], rows)])
+    return Table("Share right", ["", *map(str.capitalize, groups)], rows)
+
+
+def _classes(trait: str, cell: Json) -> Iterator[Block]:
+    yield (
+        f"Balanced accuracy is {percent(cell['balanced_accuracy'])}, where a guess has "
+        f"{percent(cell['chance'])}. {percent(cell['accuracy'])} of recordings are right, and the "
+        f"mean stated probability is {percent(cell['mean_probability'])}."
+    )
+    confusion = cell["confusion"]
+    names = list(next(iter(confusion.values())))
+    shown = names if len(names) <= MOST_CLASSES_SHOWN else []
+    rows = [
+        [name, sum(own.values()), percent(own[name] / sum(own.values())), *map(own.get, shown)]
+        for name, own in confusion.items()
+    ]
+    headings: list[Heading] = [
+        f"True {trait}",
+        "Recordings",
+        "Right",
+        *(("Predicted", name) for name in shown),
+    ]
+    yield Table("Confusion matrix" if shown else "By class (metrics.json has more)", headings, rows)
 
 
 def closing(settings: str) -> Section:
-    listing = Listing("Settings, seed and versions", settings)
+    listing = Details("Settings, seed and versions", settings)
     return Section("How to read this page", [*GLOSSARY, listing])

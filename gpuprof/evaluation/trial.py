@@ -2,138 +2,103 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 import torch
-from torch import Tensor
 
 from gpuprof.conf.schema import Config
 from gpuprof.conf.system import SystemSettings
 from gpuprof.corpus.splits import Sides
-from gpuprof.dsp.device import to_host
-from gpuprof.engine.cache import cached_collect
-from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.engine.workers.step import Transform
-from gpuprof.evaluation.estimates import Estimates
 from gpuprof.features.extractor import Extractor
 from gpuprof.kernels.threads import single_threaded_pool
 from gpuprof.models.dataset import Dataset
-from gpuprof.models.system import System
-from gpuprof.models.systems import fit_system, streams_of
-from gpuprof.training.fit import prepare, to_dataset
+from gpuprof.models.model import Model
+from gpuprof.models.systems.choice import streams_of
+from gpuprof.scoring.predictions import Predictions, predict
+from gpuprof.training.fit import Fit, fit_model
+from gpuprof.training.prepare import measure, prepare
 
 Task = TypeVar("Task")
 
-ROWS_AT_ONCE = 2048
-ROWS_ON_ONE_CORE = 1000
 ROWS_IN_THREADS = 13_000
 """Rows of all the fits that run at once: two of TIMIT's size."""
 
 
-class Fitted(NamedTuple):
-    extractor: Extractor
-    system: System
+@dataclass
+class Measured:
+    """The features of one fold, which points of a sweep can share.
+
+    Attributes:
+        training: for each number of degraded copies, the extractors and their training rows.
+        memo: whether fits keep their kernel matrices there for other fits.
+    """
+
+    memo: bool = False
+    training: list[tuple[int, Extractor, Dataset]] = field(default_factory=list)
+    others: dict[tuple[Extractor, str], Dataset] = field(default_factory=dict)
 
 
+@dataclass
 class Trial:
-    """Args:
+    """Attributes:
     stored: a model to test, in place of the one that `config.system` would give.
     """
 
-    def __init__(
-        self, recordings: pa.Table, fold: Sides, config: Config, stored: Fitted | None = None
-    ) -> None:
-        self.recordings, self.fold, self.config, self.stored = recordings, fold, config, stored
-        self.device = resolve_device(config.device)
-        self._training: list[tuple[int, Extractor, Dataset]] = []
-        self._tests: dict[Extractor, Dataset] = {}
-        self._fits: dict[str, Fitted] = {}
+    labels: Dataset
+    sides: Sides
+    config: Config
+    measured: Measured
+    stored: Model | None = None
+    _fits: dict[str, Fit] = field(default_factory=dict)
 
     @property
-    def main(self) -> Fitted:
-        return self.stored or self.fit(self.config.system)
+    def model(self) -> Model:
+        return self.stored or self.fit(self.config.system).model
 
     def training(self, settings: SystemSettings) -> tuple[Extractor, Dataset]:
         """The system's streams, with a UBM of the training speakers alone, and their values."""
-        for augment, extractor, dataset in self._training:
+        for augment, extractor, dataset in self.measured.training:
             if augment == settings.augment and set(streams_of(settings)) <= set(extractor.streams):
                 return extractor, dataset
-        prepared = prepare(
-            self.recordings.take(self.fold.train), replace(self.config, system=settings)
-        )
-        self._training.append((settings.augment, *prepared))
-        return prepared
+        config = replace(self.config, system=settings)
+        extractor, dataset = prepare(self.labels.subset(self.sides.train), config)
+        dataset.memo = {} if self.measured.memo else None
+        self.measured.training.append((settings.augment, extractor, dataset))
+        return extractor, dataset
 
-    def fit(self, settings: SystemSettings) -> Fitted:
+    def fit(self, settings: SystemSettings) -> Fit:
+        """The fold's own system is the model that `train` would store. Others are only compared."""
         if repr(settings) not in self._fits:
-            extractor, dataset = self.training(settings)
-            self._fits[repr(settings)] = Fitted(extractor, self.learn(dataset, settings))
+            config, whole = replace(self.config, system=settings), settings == self.config.system
+            self._fits[repr(settings)] = fit_model(*self.training(settings), config, whole)
         return self._fits[repr(settings)]
 
-    def learn(
-        self, dataset: Dataset, settings: SystemSettings, fit: Callable[..., System] = fit_system
-    ) -> System:
-        """A small fit keeps to one core: more would only wait for each other on a busy machine,
-        and would round differently from the same fit in a sweep."""
-        arguments = (dataset, settings, self.device, self.config.seed)
-        if len(dataset) > ROWS_ON_ONE_CORE or torch.get_num_threads() == 1:
-            return fit(*arguments)
-        with single_threaded_pool(1) as pool:
-            return pool.submit(fit, *arguments).result()
-
-    def compare(self, variants: dict[str, SystemSettings]) -> dict[str, Estimates]:
+    def compare(self, variants: dict[str, SystemSettings]) -> dict[str, Predictions]:
         """Fits the variants, a core each where memory allows, and tests them."""
         for settings in variants.values():
             self.training(settings)
         waiting = [settings for settings in variants.values() if repr(settings) not in self._fits]
-        side_by_side(self.fit, waiting, len(self.fold.train), self.config)
-        return {name: self.estimate(self.fit(settings)) for name, settings in variants.items()}
+        side_by_side(self.fit, waiting, len(self.sides.train), self.config)
+        return {name: self.test(self.fit(settings).model) for name, settings in variants.items()}
 
-    def test_set(self, extractor: Extractor) -> Dataset:
-        if extractor not in self._tests:
-            self._tests[extractor] = self.extract(self.fold.test, extractor)
-        return self._tests[extractor]
+    def side(self, extractor: Extractor, name: str = "test") -> Dataset:
+        if (extractor, name) not in self.measured.others:
+            rows: np.ndarray = getattr(self.sides, name)
+            dataset = measure(self.labels.subset(rows), extractor, self.config)
+            self.measured.others[extractor, name] = dataset
+        return self.measured.others[extractor, name]
 
-    def extract(
-        self, rows: np.ndarray, extractor: Extractor, crop: Transform | None = None
-    ) -> Dataset:
-        """The usable ones of these rows. A crop is never too short."""
-        chosen = self.recordings.take(rows)
-        config = replace(self.config, min_speech=0.0) if crop else self.config
-        return to_dataset(chosen, *cached_collect(chosen, extractor, config, crop), extractor)
-
-    def estimate(self, fitted: Fitted, dataset: Dataset | None = None) -> Estimates:
-        """What a system says of a dataset, by default the test set."""
-        dataset = self.test_set(fitted.extractor) if dataset is None else dataset
-        system, rows = fitted.system, self.rows_of(dataset)
-        blank = np.full(len(self.recordings), np.nan)
-        blind, told = ({trait: blank.copy() for trait in system.traits} for _ in range(2))
-        estimates = Estimates(blank, blind, told, _features_kept(system))
-        for start in range(0, len(rows), ROWS_AT_ONCE):
-            block = slice(start, start + ROWS_AT_ONCE)
-            features = {name: self._tensor(v[block]) for name, v in dataset.features.items()}
-            scores = [member(features) for member in system.members]
-            for female, results in ((None, blind), (self._tensor(dataset.female[block]), told)):
-                probability, traits = system.combine(scores, female)
-                for trait, values in traits.items():
-                    results[trait][rows[block]] = to_host(values)
-            estimates.female[rows[block]] = to_host(probability)
-        return estimates
-
-    def rows_of(self, dataset: Dataset) -> np.ndarray:
-        """Where in the corpus each of a dataset's rows is."""
-        return np.array([self._row_of_id[name] for name in dataset.rows["id"].to_pylist()], int)
-
-    @cached_property
-    def _row_of_id(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.recordings["id"].to_pylist())}
-
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values).to(self.device)
+    def test(self, model: Model, change: Transform | None = None) -> Predictions:
+        """On the test recordings, or on a change of them, which is never too short."""
+        dataset = self.side(model.extractor)
+        if change and len(dataset):
+            dataset = measure(
+                dataset, model.extractor, replace(self.config, min_speech=0.0), change
+            )
+        return predict(model, dataset)
 
 
 def side_by_side(
@@ -144,16 +109,3 @@ def side_by_side(
     workers = min(cores, len(tasks), ROWS_IN_THREADS // max(1, rows))
     with single_threaded_pool(workers) if workers > 1 else nullcontext() as pool:
         list((pool.map if pool else map)(work, tasks))
-
-
-def _features_kept(system: System) -> dict[str, dict[str, list[int]]]:
-    """For systems whose outputs each have one member, as those that select features do."""
-    kept: dict[str, dict[str, list[int]]] = {}
-    if len(system.member_names) > 1:
-        return kept
-    for member in system.members:
-        columns = [numbers for numbers in member.inputs.values() if numbers is not None]
-        for output in member.outputs if len(columns) == len(member.inputs) else ():
-            trait, _, group = output.rpartition("/")
-            kept.setdefault(trait, {})[group] = [sum(map(len, columns))]
-    return kept

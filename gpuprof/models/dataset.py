@@ -1,18 +1,21 @@
-"""Features and labels of the recordings that a system learns from."""
+"""Labels and features of the recordings that a system learns from, or is tested on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gpuprof.corpus.columns import BODY_TRAITS, traits
+from gpuprof.corpus.columns import BODY_TRAITS, CLASS, traits
 from gpuprof.corpus.people import people
 from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.models.folds import groups_by_labels
+
+GENDERS = ["male", "female"]
+"""By their value in `female`."""
 
 
 @dataclass(eq=False)
@@ -21,98 +24,103 @@ class Dataset:
 
     Attributes:
         rows: the recordings as `read_recordings` describes them.
-        features: float32 for each stream, shape (rows, width); NaN where not measured.
-        columns: the names of each stream's values; none for a supervector.
-        speakers: names; the path where a recording has no speaker.
+        numbers: where each is in the corpus.
+        groups: the key of each row's person. Where none is named, equal labels stand for one.
         female: 1, 0 or NaN.
         traits: NaN where a label is missing.
+        classes: the labels that are text; empty where one is missing.
         speech_duration: seconds.
         copy: 0 for a recording as it is, and 1, 2, ... for its degraded copies.
+        features: float32 for each stream, shape (rows, width); NaN where not measured.
+        columns: the names of each stream's values; none for a supervector.
+        memo: where it is not None, fits keep here what another fit can use.
     """
 
     rows: pa.Table
-    features: dict[str, np.ndarray]
-    columns: dict[str, Sequence[str]]
-    speakers: np.ndarray
+    numbers: np.ndarray
+    groups: np.ndarray
     female: np.ndarray
     traits: dict[str, np.ndarray]
+    classes: dict[str, np.ndarray]
     speech_duration: np.ndarray
     copy: np.ndarray
+    features: dict[str, np.ndarray] = field(default_factory=dict)
+    columns: dict[str, Sequence[str]] = field(default_factory=dict)
+    memo: dict[str, tuple[object, Any]] | None = field(default=None, init=False)
 
     @classmethod
-    def of(
-        cls,
-        rows: pa.Table,
-        features: Mapping[str, np.ndarray],
-        columns: Mapping[str, Sequence[str]],
-        speech_duration: np.ndarray,
-    ) -> "Dataset":
-        """Takes the labels from `rows`."""
+    def of(cls, rows: pa.Table) -> "Dataset":
+        """The labels of a corpus, with nothing measured yet."""
         codes = {"female": 1.0, "male": 0.0, None: np.nan}
-        return cls(
-            rows,
-            dict(features),
-            dict(columns),
-            speaker_names(rows),
-            np.array([codes[gender] for gender in rows["gender"].to_pylist()]),
-            {name: np.array(rows[name].to_pylist(), dtype=np.float64) for name in traits(rows)},
-            np.asarray(speech_duration, dtype=np.float64),
-            np.zeros(len(rows), dtype=np.int64),
-        )
+        female = np.array([codes[gender] for gender in rows["gender"].to_pylist()])
+        numeric = {name: np.array(rows[name].to_pylist(), np.float64) for name in traits(rows)}
+        classes = {
+            name.removeprefix(CLASS): np.array(rows[name].fill_null("").to_pylist(), str)
+            for name in rows.column_names
+            if name.startswith(CLASS)
+        }
+        numbers, groups = np.arange(len(rows)), _groups(rows, female, numeric)
+        return cls(rows, numbers, groups, female, numeric, classes, 0.0 * numbers, 0 * numbers)
 
-    @classmethod
-    def concatenate(cls, parts: Sequence["Dataset"]) -> "Dataset":
-        """Joins datasets that have the same streams and traits."""
-        first = parts[0]
+    @staticmethod
+    def concatenate(parts: Sequence["Dataset"]) -> "Dataset":
+        """Joins datasets that have the same streams and labels."""
         if len(parts) == 1:
-            return first
-        return cls(
-            pa.concat_tables([part.rows for part in parts]),
-            {name: np.concatenate([p.features[name] for p in parts]) for name in first.features},
-            first.columns,
-            np.concatenate([part.speakers for part in parts]),
-            np.concatenate([part.female for part in parts]),
-            {name: np.concatenate([p.traits[name] for p in parts]) for name in first.traits},
-            np.concatenate([part.speech_duration for part in parts]),
-            np.concatenate([part.copy for part in parts]),
-        )
+            return parts[0]
+        rows = pa.concat_tables([part.rows for part in parts])
+        return _rebuilt(parts, rows, lambda *arrays: np.concatenate(arrays))
 
     def __len__(self) -> int:
-        return len(self.speakers)
+        return len(self.numbers)
 
     def subset(self, index: np.ndarray) -> "Dataset":
         """`index` is a mask or row numbers."""
         index = np.arange(len(self))[index]
         if np.array_equal(index, np.arange(len(self))):  # Spares a copy of gigabytes.
             return self
-        return replace(
-            self,
-            rows=self.rows.take(index),
-            features={name: values[index] for name, values in self.features.items()},
-            speakers=self.speakers[index],
-            female=self.female[index],
-            traits={name: values[index] for name, values in self.traits.items()},
-            speech_duration=self.speech_duration[index],
-            copy=self.copy[index],
-        )
+        return _rebuilt([self], self.rows.take(index), lambda values: values[index])
 
     def tensors(self, device: torch.device) -> dict[str, Tensor]:
         return {name: torch.as_tensor(values).to(device) for name, values in self.features.items()}
 
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """The key of each row's person. Where none is named, equal labels stand for one."""
-        groups = people(self.rows).to_numpy(zero_copy_only=False).copy()
-        unnamed = mask(self.rows["speaker"].is_null())
-        labels = np.column_stack([self.female, *self._personal_traits(unnamed)])[unnamed]
-        groups[unnamed] = groups_by_labels(labels, self.speakers[unnamed])
-        return groups.astype(str)
+    def labelled(self) -> np.ndarray:
+        """Which rows have any label."""
+        numeric = np.isfinite([self.female, *self.traits.values()])
+        return np.any([*numeric, *(labels != "" for labels in self.classes.values())], axis=0)
 
-    def _personal_traits(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Those that look the same in all of one person's recordings. Any other would part them."""
-        body = [values for name, values in self.traits.items() if name in BODY_TRAITS]
-        files = len(np.unique(self.speakers[rows]))
-        return body or [v for v in self.traits.values() if 2 * len(np.unique(v[rows])) <= files]
+    def remembered(self, name: str, settings: object, make: Callable[[], Any]) -> Any:
+        """What `make` gives, or gave when `name` was last asked for with equal settings."""
+        if self.memo is None:
+            return make()
+        kept = self.memo.get(name)
+        if kept is None or kept[0] != settings:
+            kept = self.memo[name] = settings, make()
+        return kept[1]
+
+
+def _rebuilt(parts: Sequence[Dataset], rows: pa.Table, join: Callable[..., np.ndarray]) -> Dataset:
+    """Each array is `join` of that array of every part."""
+    changed: dict[str, Any] = {}
+    for name in ("numbers", "groups", "female", "speech_duration", "copy"):
+        changed[name] = join(*(getattr(part, name) for part in parts))
+    for name in ("traits", "classes", "features"):
+        own = [getattr(part, name) for part in parts]
+        changed[name] = {key: join(*(arrays[key] for arrays in own)) for key in own[0]}
+    return replace(parts[0], rows=rows, **changed)
+
+
+def _groups(rows: pa.Table, female: np.ndarray, numeric: dict[str, np.ndarray]) -> np.ndarray:
+    groups = people(rows).to_numpy(zero_copy_only=False).copy()
+    unnamed = mask(rows["speaker"].is_null())
+    files = speaker_names(rows.filter(unnamed))
+    # Only labels that are the same in all of one person's recordings. Any other would part them.
+    personal = [values for name, values in numeric.items() if name in BODY_TRAITS] or [
+        values
+        for values in numeric.values()
+        if 2 * len(np.unique(values[unnamed])) <= len({*files})
+    ]
+    groups[unnamed] = groups_by_labels(np.column_stack([female, *personal])[unnamed], files)
+    return groups.astype(str)
 
 
 def speaker_names(rows: pa.Table) -> np.ndarray:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import safetensors.torch
@@ -14,26 +14,12 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.precision import full_precision
 from gpuprof.dsp.speech import speech
 from gpuprof.features.extractor import Extractor
-from gpuprof.models.calibration import Interval
-from gpuprof.models.parts import describe, map_tensors
-from gpuprof.models.system import System
+from gpuprof.models.encoding import describe, map_tensors
+from gpuprof.models.predictor import Predictor, output_columns
+from gpuprof.models.systems.system import System
 from gpuprof.units import FRAME_RATE
 
 UNLIKE_TRAINING = "unlike_training"
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """All that a model learnt from labels.
-
-    Attributes:
-        intervals: one for each trait.
-        novelty: tells which recordings are unlike the training data; None without enough of it.
-    """
-
-    system: System
-    intervals: dict[str, Interval]
-    novelty: Callable[[Mapping[str, Tensor]], Tensor] | None
 
 
 class Model(nn.Module):
@@ -42,6 +28,8 @@ class Model(nn.Module):
     Attributes:
         summary: the training data and settings, as JSON.
     """
+
+    place: Tensor
 
     def __init__(self, extractor: Extractor, predictor: Predictor, summary: dict[str, Any]) -> None:
         super().__init__()
@@ -57,11 +45,16 @@ class Model(nn.Module):
 
     @property
     def traits(self) -> list[str]:
-        return self.system.traits
+        return [*self.system.traits, *(head.trait for head in self.system.class_heads)]
+
+    @property
+    def classes(self) -> dict[str, list[str]]:
+        """Of gender and of each trait that is text, in the order of their numbers."""
+        return self.predictor.classes
 
     @property
     def columns(self) -> list[str]:
-        return output_columns(self.traits)
+        return output_columns(self.system)
 
     @torch.no_grad()
     @full_precision()
@@ -73,19 +66,9 @@ class Model(nn.Module):
     def estimate(
         self, features: Mapping[str, Tensor], speech_duration: Tensor
     ) -> dict[str, Tensor]:
-        """Each of `columns`, shape (recordings,), and the flag `unlike_training`.
-
-        `gender` is 1 for female and 0 for male, and `gender_probability` is that of this gender.
-        Both are NaN if the model did not learn gender.
-        """
-        female, traits = self.system.predict(features)
-        values = [female.round(), torch.maximum(female, 1 - female)]
-        for trait, estimate in traits.items():
-            values += [
-                estimate,
-                *self.predictor.intervals[trait](estimate, speech_duration.float()),
-            ]
-        outputs = dict(zip(self.columns, values, strict=True))
+        """What `Predictor.report` gives, and the flag `unlike_training`."""
+        estimates = self.system.combine(self.system.scores(features))
+        outputs = self.predictor.report(estimates, speech_duration)
         if self.predictor.novelty is not None:
             outputs[UNLIKE_TRAINING] = self.predictor.novelty(features)
         return outputs
@@ -133,11 +116,6 @@ class Model(nn.Module):
     def fingerprint(self) -> str:
         """Changes whenever the estimates would."""
         return checksum(*self.serialise())
-
-
-def output_columns(traits: Iterable[str]) -> list[str]:
-    ends = ("", "_low", "_high")
-    return ["gender", "gender_probability", *(trait + end for trait in traits for end in ends)]
 
 
 def checksum(description: Any, tensors: bytes) -> str:

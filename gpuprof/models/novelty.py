@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpuprof.models.calibration import speaker_weights, weighted_quantile
+from gpuprof.models.calibration.weights import speaker_weights, weighted_quantile
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order, speaker_folds
-from gpuprof.models.projection import Projection, fit_projection
+from gpuprof.models.regressors.projection import Projection, fit_projection
 
 LEAST_SPEAKERS = 12
 COMPONENTS = 24

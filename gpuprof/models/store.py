@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -18,15 +17,17 @@ from gpuprof import __version__
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.errors import GpuprofError, UsageError
 from gpuprof.features.extractor import Extractor
+from gpuprof.files import atomic
+from gpuprof.models.conversion import from_format_1
+from gpuprof.models.encoding import assemble
 from gpuprof.models.model import Model, checksum
-from gpuprof.models.parts import assemble
 
 FORMAT = "gpuprof-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX = "model.json"
 TENSORS = re.compile(r"tensors-[0-9a-f]{12}\.safetensors")
 BUNDLED = Path(__file__).parent / "bundled"
-DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, ImportError)
+DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
 
 Location = str | os.PathLike[str]
 
@@ -78,24 +79,14 @@ def save_model(model: Model, folder: Location) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         replaced = [p for p in folder.iterdir() if TENSORS.fullmatch(p.name) and p.name != name]
-        _write_atomically(folder / name, tensors)
-        _write_atomically(folder / INDEX, json.dumps(index, indent=1, allow_nan=False).encode())
+        with atomic(folder / name) as file:
+            file.write(tensors)
+        with atomic(folder / INDEX) as file:
+            file.write(json.dumps(index, indent=1, allow_nan=False).encode())
         for path in replaced:
             path.unlink(missing_ok=True)
     except OSError as error:
         raise GpuprofError(f"cannot store the model in {folder}: {error}") from error
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def locate(name_or_folder: Location) -> Path:
@@ -148,6 +139,8 @@ def _opened(name_or_folder: Location) -> Iterator[tuple[dict[str, Any], dict[str
         tensors = (folder / index["tensors"]).read_bytes()
         if checksum([index["summary"], index["model"]], tensors) != index["checksum"]:
             raise ValueError(f"{INDEX} or {index['tensors']} has changed since it was written")
+        if index["format_version"] == 1:
+            index["model"]["predictor"] = from_format_1(index["model"]["predictor"])
         yield index, safetensors.torch.load(tensors)
     except UsageError:
         raise

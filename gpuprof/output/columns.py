@@ -1,5 +1,7 @@
 """Arrays of values as the columns of a table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -12,8 +14,9 @@ def nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=None if finite.all() else ~finite)
 
 
-def gender_names(female: np.ndarray) -> pa.Array:
-    return pa.array(np.where(female >= 0.5, "female", "male"), mask=np.isnan(female))
+def class_names(numbers: np.ndarray, names: Sequence[str]) -> pa.Array:
+    """Null for NaN."""
+    return pa.array(names, pa.string()).take(nullable(numbers).cast(pa.int64()))
 
 
 def lists(values: np.ndarray) -> pa.Array:

@@ -1,8 +1,6 @@
 """Guards an output: one run at a time, never an input, and no earlier table lost."""
 
 import filecmp
-import itertools
-import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -13,9 +11,7 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 
 from gpuprof.errors import GpuprofError, UsageError
-from gpuprof.output.tables import atomic
-
-logger = logging.getLogger(__name__)
+from gpuprof.files import atomic, keep_earlier
 
 
 def refuse_inputs(output: Path, inputs: Iterable[Path | str]) -> None:
@@ -71,8 +67,6 @@ class Output:
                 shutil.copymode(self.path, new)
         earlier = self.path.exists() and self.path.stat().st_size > 0
         if earlier and not self.overwrite and not filecmp.cmp(self.path, new, shallow=False):
-            names = (Path(f"{self.stem}.~{number}~") for number in itertools.count(1))
-            kept = self.path.rename(next(name for name in names if not name.exists()))
-            logger.info("The earlier table is kept as %s (overwrite=true drops it).", kept)
+            keep_earlier(self.path, self.stem)
         self.path.parent.mkdir(exist_ok=True)
         new.replace(self.path)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.errors import UsageError
-from gpuprof.output.tables import atomic
+from gpuprof.files import atomic
 from gpuprof.units import FRAME_RATE, HOP, SAMPLE_RATE
 
 logger = logging.getLogger(__name__)

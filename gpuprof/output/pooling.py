@@ -1,11 +1,13 @@
 """One profile for each speaker, from the profiles of their recordings."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.corpus.people import people
-from gpuprof.output.columns import FLAG_SEPARATOR, gender_names, nullable
+from gpuprof.output.columns import FLAG_SEPARATOR, class_names, nullable
 
 
 def speaker_numbers(recordings: pa.Table) -> np.ndarray:
@@ -14,13 +16,16 @@ def speaker_numbers(recordings: pa.Table) -> np.ndarray:
     return pc.coalesce(people(recordings), alone).dictionary_encode().indices.to_numpy()
 
 
-def pool_by_speaker(profiles: pa.Table, recordings: pa.Table) -> pa.Table:
+def pool_by_speaker(
+    profiles: pa.Table, recordings: pa.Table, classes: Mapping[str, Sequence[str]]
+) -> pa.Table:
     """Means over each speaker's usable recordings, weighted by their seconds of speech.
 
     Interval bounds are averaged and not narrowed, since one speaker's errors are much alike.
 
     Args:
         profiles: the table of `profile`, row for row with `recordings`.
+        classes: of each column that holds a class.
     """
     speaker = speaker_numbers(recordings)
     _, first = np.unique(speaker, return_index=True)
@@ -54,14 +59,19 @@ def pool_by_speaker(profiles: pa.Table, recordings: pa.Table) -> pa.Table:
         "speech_duration": total(weights),
         "flags": pa.array([FLAG_SEPARATOR.join(sorted(f)) for f in flags], pa.string()),
     }
-    confidence = profiles["gender_probability"].to_numpy()
-    is_female = pc.equal(profiles["gender"], "female").fill_null(False).to_numpy()
-    female = mean(np.where(is_female, confidence, 1 - confidence))
-    columns["gender"] = gender_names(female)
-    columns["gender_probability"] = nullable(np.maximum(female, 1 - female))
     for name in profiles.column_names:
-        if name not in columns and name != "path":
+        if name in columns or name == "path":
+            continue
+        if name not in classes:
             columns[name] = nullable(mean(profiles[name].to_numpy()))
+            continue
+        # What a recording's own class leaves over is shared evenly by the others.
+        own = pc.index_in(profiles[name], pa.array(classes[name])).to_numpy()
+        sure, count = profiles[f"{name}_probability"].to_numpy(), len(classes[name])
+        means = [mean(np.where(own == k, sure, (1 - sure) / (count - 1))) for k in range(count)]
+        highest = np.max(means, axis=0)
+        columns[name] = class_names(np.argmax(means, axis=0) + 0 * highest, classes[name])
+        columns[f"{name}_probability"] = nullable(highest)
     return pa.table(columns)
 
 

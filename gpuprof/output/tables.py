@@ -2,10 +2,8 @@
 
 import codecs
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -16,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.errors import UsageError
+from gpuprof.files import atomic
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,20 +32,6 @@ def check_format(path: Path) -> str:
     if path.suffix.lower() not in FORMATS:
         raise UsageError(f"cannot write {path}: its name must end in {', '.join(FORMATS)}")
     return path.suffix.lower()
-
-
-@contextmanager
-def atomic(path: Path, temporary: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only once it is whole and on the disk."""
-    temporary = temporary or path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with temporary.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_table(table: pa.Table, path: Path | str) -> None:

@@ -1,13 +1,20 @@
-"""Profiles as aligned plain text, which stays readable in a pipe and quick for many rows."""
+"""Tables for a terminal, which stay readable in a pipe and quick for many rows."""
 
-import sys
-import unicodedata
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
+from rich.box import Box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
+WIDEST = 100_000
+"""Characters. A row is never folded or cut, so that it stays one line for other programs."""
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 NOT_SHOWN = ("path", "speaker", "corpus", "duration", "speech_duration", "detail", "flags")
-TWO_DECIMALS = ("gender_probability", "start", "end")
+TWO_DECIMALS = ("probability", "start", "end")
 
 
 def print_profiles(table: pa.Table) -> None:
@@ -20,7 +27,7 @@ def print_profiles(table: pa.Table) -> None:
             ending in ("low", "high") and stem in columns
         ):
             continue
-        cells = [_cell(value, 2 if name in TWO_DECIMALS else 1) for value in values]
+        cells = [_cell(value, 2 if ending in TWO_DECIMALS else 1) for value in values]
         if f"{name}_low" in columns:
             bounds = zip(cells, columns[f"{name}_low"], columns[f"{name}_high"], strict=True)
             cells = [
@@ -30,25 +37,30 @@ def print_profiles(table: pa.Table) -> None:
         shown.append([name, *cells])
     notes = zip(columns["detail"], columns["flags"], strict=True)
     shown.append(["notes", *(_cell("; ".join(filter(None, pair))) for pair in notes)])
-    widths = [max(map(_width, column)) for column in shown]
-    for row in zip(*shown, strict=True):
-        cells = [
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-        ]
-        print("  ".join(cells).rstrip())
-    sys.stdout.flush()
+    headings, *rows = zip(*shown, strict=True)
+    print_table(headings, rows)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], box: Box | None = None
+) -> None:
+    table, console = (
+        Table(*(Column(_text(name)) for name in headings), box=box, pad_edge=bool(box)),
+        Console(width=WIDEST),
+    )
+    # One tall cell for each column is several times as quick as a cell for each value.
+    table.add_row(*(_text(*column) for column in zip(*rows, strict=True)))
+    with console.capture() as drawn:
+        console.print(table)
+    print(*filter(None, map(str.rstrip, drawn.get().split("\n"))), sep="\n", flush=True)
+
+
+def _text(*cells: object) -> Text:
+    """A file's name must not move the cursor, start a line or be read as markup."""
+    return Text("\n".join(CONTROL.sub(lambda c: repr(c[0])[1:-1], str(cell)) for cell in cells))
 
 
 def _cell(value: Any, decimals: int = 1) -> str:
     if isinstance(value, float):
         return f"{value:.{decimals}f}"
-    text = "-" if value is None else str(value)
-    # A file's name must not move the cursor or start a line.
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = [c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf")]
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)
+    return "-" if value is None else str(value)

@@ -3,6 +3,7 @@ import soundfile
 
 from gpuprof.benchmarks import accuracy
 from gpuprof.dsp.synthesis import population, utterance
+from gpuprof.evaluation import analyses, trial
 
 
 def test_every_recording_is_estimated_once_by_a_model_that_never_heard_its_speaker(
@@ -16,17 +17,17 @@ def test_every_recording_is_estimated_once_by_a_model_that_never_heard_its_speak
         rows.append([f"{number}.wav", f"s{number % 10}", person.gender, person.age])
     manifest = tmp_path / "corpus.csv"
     pd.DataFrame(rows, columns=["path", "speaker", "gender", "age"]).to_csv(manifest, index=False)
-    estimates_of = accuracy.estimates_of
+    predict = trial.predict
 
-    def unheard(model, dataset, *rest):
-        assert not model.known_speakers(dataset.speakers)
-        return estimates_of(model, dataset, *rest)
+    def unheard(model, dataset):
+        assert not model.known_speakers(dataset.rows["speaker"].to_pylist())
+        return predict(model, dataset)
 
-    monkeypatch.setattr(accuracy, "estimates_of", unheard)
+    monkeypatch.setattr(trial, "predict", unheard)
     settings = ["system=fusion", "system.fusion.streams=[formants]", "system.augment=1"]
-    accuracy.main([str(manifest), *settings, "--probed", "4", "-o", str(tmp_path / "all.parquet")])
+    accuracy.main([str(manifest), *settings, "-o", str(tmp_path / "all.parquet")])
     estimates = pd.read_parquet(tmp_path / "all.parquet")
-    clean = estimates[estimates.condition == "clean"]
+    clean = estimates[estimates.variant == "clean"]
     assert len(clean) == clean.id.nunique() == 20
-    assert set(estimates.condition) == {"clean", "augmented", *accuracy.CONDITIONS}
-    assert str(round((clean.age - clean.true_age).abs().mean(), 2)) in capsys.readouterr().out
+    assert set(estimates.variant) == {"clean", analyses.MIXED, *analyses.CONDITIONS}
+    assert str(round((clean.predicted - clean.true).abs().mean(), 3)) in capsys.readouterr().out

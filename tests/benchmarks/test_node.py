@@ -16,8 +16,9 @@ from tests.encoders import tiny_whisper
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    clips = material.synthetic_clips(3)
-    monkeypatch.setattr(material, "synthetic_clips", lambda: clips)
+    clips = material.speech_clips(None, 3)
+    real = material.speech_clips
+    monkeypatch.setattr(material, "speech_clips", lambda corpus: real(corpus) if corpus else clips)
     monkeypatch.setattr(node, "CHECKED_SECONDS", 1)
     monkeypatch.setattr(node, "DECODED_SECONDS_PER_CORE", 5)
     monkeypatch.setattr(node, "CEILING_SECONDS", 20)

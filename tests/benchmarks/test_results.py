@@ -1,7 +1,7 @@
 import pytest
 
 from gpuprof.benchmarks.results import run, section
-from gpuprof.evaluation.wording import headline
+from gpuprof.scoring.wording import headline
 
 
 @pytest.mark.corpus

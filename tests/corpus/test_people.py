@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from gpuprof.corpus.people import people
@@ -20,7 +19,7 @@ def manifests(root, folders, text="path,speaker\na.wav,1\n"):
 
 def count(table):
     """The same for pooling and for training."""
-    groups = Dataset.of(table, {}, {}, np.zeros(len(table))).groups
+    groups = Dataset.of(table).groups
     (found,) = {
         len(set(keys)) for keys in (people(table).to_pylist(), speaker_numbers(table), groups)
     }
@@ -35,7 +34,7 @@ def test_two_sites_have_their_own_speakers_whatever_their_folders_are_called(tmp
 
 def test_namesakes_share_a_fold_in_case_they_are_one_person(tmp_path):
     text = "path,speaker\n" + "".join(f"{n}.wav,{n}\n" for n in range(20))
-    groups = Dataset.of(manifests(tmp_path, ["mon", "tue"], text), {}, {}, np.zeros(40)).groups
+    groups = Dataset.of(manifests(tmp_path, ["mon", "tue"], text)).groups
     folds = speaker_folds(groups, 5, seed=0)
     assert (len(set(groups)), folds[:20].tolist()) == (40, folds[20:].tolist())
 

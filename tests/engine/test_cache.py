@@ -7,11 +7,12 @@ import pytest
 import soundfile
 import torch
 
+from gpuprof import source
 from gpuprof.audio.augment import Augmentation
 from gpuprof.conf.load import load_config
 from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.synthesis import Voice, utterance
-from gpuprof.engine import cache, fingerprint
+from gpuprof.engine import cache
 from gpuprof.engine.cache import cached_collect, cached_fit
 from gpuprof.engine.cache_store import Shelf, cache_folder
 from gpuprof.engine.run import Run
@@ -114,12 +115,12 @@ def test_a_setting_reaches_only_the_streams_that_it_affects(folder, computed):
 def test_an_edit_reaches_only_the_streams_that_import_it(
     folder, computed, monkeypatch, request, module, again
 ):
-    fingerprint.code_version.cache_clear()
+    source.code_version.cache_clear()
     extract(folder, transform=Augmentation(1))
-    source = fingerprint._source
-    monkeypatch.setattr(fingerprint, "_source", lambda name: source(name) + "#" * (name == module))
-    fingerprint.code_version.cache_clear()
-    request.addfinalizer(fingerprint.code_version.cache_clear)
+    text = source._source
+    monkeypatch.setattr(source, "_source", lambda name: text(name) + "#" * (name == module))
+    source.code_version.cache_clear()
+    request.addfinalizer(source.code_version.cache_clear)
     extract(folder, transform=Augmentation(1))
     assert [streams for streams, _ in computed[1:]] == again
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from gpuprof import source
 from gpuprof.audio.augment import Augmentation
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.corpus.read import read_recordings
@@ -36,10 +37,7 @@ MODULES = {
 def test_it_covers_every_file_that_runs_between_audio_and_values(name, tmp_path, monkeypatch):
     soundfile.write(tmp_path / "a.flac", clip(0), 22_050)
     analysis, transform, covered, ran = MODULES[name](), Augmentation(1), set(), set()
-    monkeypatch.setattr(
-        fingerprint, "code_version", lambda *m: covered.update(fingerprint.reached(*m))
-    )
-    monkeypatch.setattr("gpuprof.engine.products.code_version", fingerprint.code_version)
+    monkeypatch.setattr(fingerprint, "code_version", lambda *m: covered.update(source.reached(*m)))
     fingerprint.fingerprint(analysis, transform)
     audio = decode_here(read_recordings([tmp_path]))
     sys.setprofile(lambda frame, *_: ran.add(frame.f_globals.get("__name__", "")))

@@ -10,9 +10,10 @@ import pytest
 import soundfile
 
 import gpuprof
+from gpuprof import source
 from gpuprof.audio import process
 from gpuprof.benchmarks.scale import finished_rows, measure, rows_that_differ
-from gpuprof.engine import fingerprint, resume, tabulation
+from gpuprof.engine import resume, tabulation
 from gpuprof.engine.parts import Parts
 from gpuprof.engine.workers.step import Step
 from gpuprof.errors import GpuprofError, UsageError
@@ -312,10 +313,10 @@ def test_a_pooled_table_is_made_again_when_a_missing_file_appears(clips, output,
 
 def test_edited_code_uses_no_old_row(clips, output, analysed, monkeypatch, request):
     extract(clips, output)
-    source = fingerprint._source
-    monkeypatch.setattr(fingerprint, "_source", lambda m: source(m) + "#" * m.endswith(".pitch"))
-    fingerprint.code_version.cache_clear()
-    request.addfinalizer(fingerprint.code_version.cache_clear)
+    text = source._source
+    monkeypatch.setattr(source, "_source", lambda m: text(m) + "#" * m.endswith(".pitch"))
+    source.code_version.cache_clear()
+    request.addfinalizer(source.code_version.cache_clear)
     extract(clips, output)
     assert len(analysed) == 2 * ROWS
 

@@ -56,7 +56,9 @@ def run(tmp_path, small):
 
     def run(corpus, *overrides, output="out", status=0):
         config = load_config([*small, *overrides])
-        assert experiment([corpus], tmp_path / output, config) == status
-        return json.loads((tmp_path / output / "metrics.json").read_text())
+        metrics = experiment([corpus], tmp_path / output, config)
+        assert metrics == json.loads((tmp_path / output / "metrics.json").read_text())
+        assert bool(metrics["unusable"]) == (status == 3)
+        return metrics
 
     return run

@@ -11,12 +11,12 @@ import gpuprof
 from gpuprof import __version__
 from gpuprof.conf.load import load_config
 from gpuprof.errors import UsageError
-from gpuprof.evaluation import papers
 from gpuprof.evaluation.evaluate import evaluate
-from gpuprof.evaluation.outputs import read_metrics
-from gpuprof.evaluation.wording import headline
+from gpuprof.evaluation.folder import read_metrics
+from gpuprof.evaluation.papers import published
 from gpuprof.features.groups import GROUPS
-from gpuprof.training.fit import train_model
+from gpuprof.scoring.wording import headline
+from gpuprof.training.train import train_model
 
 QUICK_SELECTION = ["system.selection.gender=false", "system.groups=[f0,formants]"]
 
@@ -38,8 +38,8 @@ def shuffled(rows, seed):
 
 @pytest.fixture
 def as_timit(monkeypatch, voices):
-    monkeypatch.setattr(papers, "TIMIT_RECORDINGS", len(voices))
-    monkeypatch.setattr(papers, "TIMIT_SPEAKERS", {"train": 26, "test": 14})
+    monkeypatch.setattr(published, "TIMIT_RECORDINGS", len(voices))
+    monkeypatch.setattr(published, "TIMIT_SPEAKERS", {"train": 26, "test": 14})
 
 
 def test_the_metrics_are_those_of_the_predictions(voices, manifest, run, tmp_path):
@@ -173,7 +173,7 @@ def test_users_text_stays_text_and_the_page_needs_no_other_file(voices, manifest
     run(manifest(rows), "analyses.ubm='<b>'")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "&lt;b&gt;" in page
-    assert not re.search(r'<[bi]>|<script|src=|href="[^#]|url\(', page)
+    assert not re.search(r'<[bi]>|<script|src=|href="[^#]|url\([^#]', page)
     assert predictions(tmp_path / "out")[0]["speaker"] == "'=s26"
 
 
@@ -213,13 +213,14 @@ def test_an_earlier_result_is_kept(voices, manifest, run, tmp_path):
 def test_a_stored_model_scores_as_in_the_experiment(voices, manifest, run, small, tmp_path):
     corpus, config = manifest(voices), load_config(small)
     train_model([corpus], tmp_path / "model", config)
-    assert evaluate([corpus], tmp_path / "model", tmp_path / "stored", config) == 0
+    evaluate([corpus], tmp_path / "model", tmp_path / "stored", config)
     stored, direct = (
         headline(metrics["traits"]["height"])
         for metrics in (read_metrics(tmp_path / "stored"), run(corpus))
     )
     assert stored["mae"] == pytest.approx(direct["mae"], abs=1e-3)
-    for rival in ("mean", "gender_mean"):
+    assert stored["coverage"] == direct["coverage"]
+    for rival in ("mean", "median", "gender_mean"):
         assert stored[rival]["mae"] == pytest.approx(direct[rival]["mae"])
 
     ages = manifest([{**row, "age": 30} for row in voices], "ages.csv", without=["height"])

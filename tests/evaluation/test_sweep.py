@@ -9,9 +9,9 @@ import torch
 from gpuprof.conf.load import load_config
 from gpuprof.engine.cache_store import stored_rows
 from gpuprof.errors import UsageError
-from gpuprof.evaluation import launch
-from gpuprof.evaluation.sweep import sweep
-from gpuprof.evaluation.wording import headline
+from gpuprof.evaluation.sweeps import launch
+from gpuprof.evaluation.sweeps.plan import sweep
+from gpuprof.scoring.wording import headline
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_each_point_has_its_own_results_and_they_match_a_lone_run(
     ("validation", "grid"),
     [
         ((), "system.svr.C=0.001,10"),
-        ((), "system.members=[formants],[fstats]"),
+        ((), "system.svr.folds=2,3"),
         (("s00", "s01", "s02", "s03"), "system.svr.C=0.001,10"),
     ],
     ids=["inner folds", "hold-out", "the corpus's own"],
@@ -92,15 +92,15 @@ def test_a_sweep_of_the_harmonic_order_recomputes_only_the_harmonics(
 def test_a_failed_point_loses_no_other_and_only_it_runs_again(
     voices, manifest, small, tmp_path, monkeypatch
 ):
-    ran, broken, real = [], {2.0}, launch.run_experiment
+    ran, broken, real = [], {2.0}, launch.write_results
 
-    def spy(recordings, folder, config, validate):
+    def spy(study, predictions, config, folder, extra):
         ran.append(config.system.svr.C)
         if ran[-1] in broken:
             raise MemoryError("no room")
-        return real(recordings, folder, config, validate)
+        return real(study, predictions, config, folder, extra=extra)
 
-    monkeypatch.setattr(launch, "run_experiment", spy)
+    monkeypatch.setattr(launch, "write_results", spy)
     corpus, output = manifest(voices), tmp_path / "out"
     assert sweep([corpus], output, [*small, "system.svr.C=-1,2,3"]) == 1
     done, failed, invalid = ranking(output)

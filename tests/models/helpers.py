@@ -11,7 +11,8 @@ from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.conf.streams import FstatsSettings
 from gpuprof.conf.system import SystemSettings
 from gpuprof.features.extractor import Extractor
-from gpuprof.models.systems import fit_system
+from gpuprof.models.encoding import map_tensors
+from gpuprof.models.systems.choice import fit_system
 from gpuprof.training.fit import fit_model
 
 CPU = torch.device("cpu")
@@ -34,13 +35,23 @@ def train_and_test(widths=KALLURI, noise=3):
     return dataset.subset(np.arange(180)), dataset.subset(np.arange(180, 300))
 
 
-def fit(dataset, device=CPU, seed=0, **settings):
+def learn(dataset, device=CPU, seed=0, **settings):
     return fit_system(dataset, SystemSettings(**settings), device, seed)
 
 
-def error(system, dataset, trait="age", **options):
-    estimates = system.to(CPU).predict(dataset.tensors(CPU), **options)
-    return np.abs(estimates.traits[trait].numpy() - dataset.traits[trait]).mean()
+def fit(dataset, device=CPU, seed=0, **settings):
+    return learn(dataset, device, seed, **settings).system
+
+
+def estimate(system, features, female=None, device=CPU):
+    """From a dataset, or from tensors."""
+    features = features if isinstance(features, dict) else features.tensors(device)
+    system = map_tensors(system, lambda tensor: tensor.to(device))
+    return system.combine(system.scores(features), female)
+
+
+def error(system, dataset, trait="age"):
+    return np.abs(estimate(system, dataset).traits[trait].numpy() - dataset.traits[trait]).mean()
 
 
 def error_of_the_mean(train, test, trait="age"):
@@ -53,7 +64,9 @@ def with_traits(dataset, **traits):
 
 def model_of(dataset, **system):
     extractor = Extractor(FeatureSettings(fstats=FstatsSettings(components=2)))
-    return fit_model(extractor, dataset, Config(device="cpu", system=SystemSettings(**system)))
+    return fit_model(
+        extractor, dataset, Config(device="cpu", system=SystemSettings(**system))
+    ).model
 
 
 @cache

@@ -4,7 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuprof.models.calibration import GenderCalibration, Interval, interpolate, rarity
+from gpuprof.models.calibration.curves import interpolate
+from gpuprof.models.calibration.intervals import Interval
+from gpuprof.models.calibration.probabilities import Logistic
+from gpuprof.models.calibration.weights import rarity
 
 
 def people(count, seed):
@@ -60,14 +63,12 @@ def test_gender_probabilities_match_the_true_odds():
     scores = random.normal(size=5000)
     female = (random.random(5000) < 1 / (1 + np.exp(1 - 3 * scores))).astype(float)
     female[::10] = np.nan
-    fitted = GenderCalibration.fit(scores, female, np.arange(5000))
+    fitted = Logistic.fit(scores, female, np.arange(5000))
     assert (fitted.slope, fitted.intercept) == pytest.approx((3, -1), abs=0.25)
 
 
 def test_four_speakers_told_apart_do_not_prove_certainty():
-    fitted = GenderCalibration.fit(
-        np.array([-1.0, -1, 1, 1]), np.array([0.0, 0, 1, 1]), np.arange(4)
-    )
+    fitted = Logistic.fit(np.array([-1.0, -1, 1, 1]), np.array([0.0, 0, 1, 1]), np.arange(4))
     assert float(fitted(torch.tensor(1.0))) == pytest.approx(0.75, abs=0.01)
 
 
@@ -86,5 +87,5 @@ def test_a_label_that_a_tenth_as_many_speakers_have_is_ten_times_as_rare():
 
 def test_scores_that_lean_the_wrong_way_are_not_turned_over():
     female = np.arange(20.0) % 2
-    fitted = GenderCalibration.fit(0.5 - female, female, np.arange(20))
+    fitted = Logistic.fit(0.5 - female, female, np.arange(20))
     assert fitted(torch.tensor([-1.0, 1.0])).tolist() == pytest.approx([0.5, 0.5], abs=1e-3)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -29,18 +28,18 @@ def test_an_even_order_has_everyone_before_anyone_twice(speakers):
     assert set(speakers[order][: len(set(speakers))]) == set(speakers)
 
 
-def without_speakers(dataset):
+def without_speakers(dataset, *others):
     column = dataset.rows.column_names.index("speaker")
     rows = dataset.rows.set_column(column, "speaker", pa.nulls(len(dataset), pa.string()))
-    return Dataset.of(rows, dataset.features, dataset.columns, dataset.speech_duration)
+    return Dataset.of(rows.drop_columns(others))
 
 
 def test_without_a_speaker_column_one_persons_recordings_still_stay_together():
     named = people(20)
     groups = without_speakers(named).groups
-    assert len(set(zip(named.speakers, groups, strict=True))) == len(set(groups)) == 20
+    assert len(set(zip(named.groups, groups, strict=True))) == len(set(groups)) == 20
 
 
 def test_classes_do_not_stand_in_for_speakers():
-    only_gender = replace(without_speakers(people(20)), traits={})
+    only_gender = without_speakers(people(20), "age")
     assert len(set(only_gender.groups)) == len(only_gender)

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from gpuprof.models.link import fit_link
+from gpuprof.models.calibration.link import fit_link
 
 SPEAKERS = np.arange(200)
 

@@ -8,8 +8,18 @@ import pytest
 import torch
 
 from gpuprof.conf.system import SelectionSettings
-from gpuprof.models.parts import map_tensors
-from tests.models.helpers import CPU, JAID, fit, model_of, outputs, people, small_model, with_traits
+from gpuprof.models.encoding import map_tensors
+from tests.models.helpers import (
+    CPU,
+    JAID,
+    estimate,
+    fit,
+    model_of,
+    outputs,
+    people,
+    small_model,
+    with_traits,
+)
 
 
 def test_a_model_gives_gender_and_each_trait_with_its_interval():
@@ -37,7 +47,7 @@ def test_the_gender_probability_is_how_often_the_gender_is_right(name):
     widths = {"functionals": 40} if name == "jaid" else {"formants": 35}
     dataset = people(900, widths, each=1, noise=12)
     train, test = (with_traits(dataset.subset(rows)) for rows in np.split(np.arange(900), [200]))
-    female = fit(train, name=name, members=["formants"]).predict(test.tensors(CPU)).female.numpy()
+    female = estimate(fit(train, name=name, members=["formants"]), test).female.numpy()
     right = (female.round() == test.female).mean()
     assert right < 0.9
     assert np.maximum(female, 1 - female).mean() == pytest.approx(right, abs=0.06)
@@ -89,6 +99,6 @@ def test_moving_a_model_moves_what_it_learnt():
 def test_prediction_leaves_no_tensor_on_the_cpu(normalisation):
     dataset, selection = people(20, JAID), SelectionSettings("mutual_information", count=5)
     system = fit(dataset, name="jaid", normalisation=normalisation, selection=selection)
-    estimates = system.to("meta").predict(dataset.tensors(torch.device("meta")))
+    estimates = estimate(system, dataset, device=torch.device("meta"))
     assert estimates.traits["age"].is_meta
     assert estimates.female.shape == (60,)

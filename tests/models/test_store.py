@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -111,8 +112,8 @@ def test_a_newer_model_asks_for_an_upgrade(folder):
     edit(folder, lambda index: index["model"]["features"].update(new=1), signed=True)
     with pytest.raises(UsageError, match="needs the setting 'new': upgrade"):
         load_model(folder)
-    edit(folder, lambda index: index.update(format_version=2))
-    with pytest.raises(UsageError, match=r"newer format version 2.*upgrade"):
+    edit(folder, lambda index: index.update(format_version=3))
+    with pytest.raises(UsageError, match=r"newer format version 3.*upgrade"):
         load_model(folder)
 
 
@@ -163,7 +164,7 @@ def test_a_failed_save_leaves_the_old_model(folder, monkeypatch, writes):
         if next(outcomes, "full"):
             raise OSError("No space left on device")
 
-    monkeypatch.setattr(store.os, "fsync", fill_up)
+    monkeypatch.setattr(os, "fsync", fill_up)
     with pytest.raises(GpuprofError, match="No space left"):
         save_model(model_of(people(6)), folder)
     assert load_model(folder).fingerprint() == small_model().fingerprint()

@@ -30,7 +30,9 @@ def pooled():
         dict(zip(COLUMNS, row, strict=True), id=f"r{n}", duration=4.0) for n, row in enumerate(ROWS)
     ]
     table = pa.Table.from_pylist(rows)
-    return pool_by_speaker(table.drop_columns(["speaker", "corpus"]), table).to_pylist()
+    return pool_by_speaker(
+        table.drop_columns(["speaker", "corpus"]), table, {"gender": ["male", "female"]}
+    ).to_pylist()
 
 
 def test_usable_recordings_count_by_their_speech(pooled):

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuprof.files import atomic
 from gpuprof.output import tables
-from gpuprof.output.tables import atomic, beyond_ascii, write_table, write_tables
+from gpuprof.output.tables import beyond_ascii, write_table, write_tables
 
 TABLE = pa.table(
     {

@@ -50,9 +50,18 @@ def batch_seconds(analysis: Analysis, device: torch.device) -> Seconds:
     least, most = CUDA_BATCH
     if not is_gpu(device):
         return most
+    free = FREE_SHARE * _gpu_room(device)
+    return min(most, max(least, free / STREAMS_PER_GPU / BATCH_BYTES_PER_SECOND))
+
+
+def room(device: torch.device) -> int:
+    """Bytes that are free both on the host and on the device."""
+    return min(host_room(), _gpu_room(device)) if is_gpu(device) else host_room()
+
+
+def _gpu_room(device: torch.device) -> int:
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    free = torch.cuda.mem_get_info(device)[0] + cached
-    return min(most, max(least, FREE_SHARE * free / STREAMS_PER_GPU / BATCH_BYTES_PER_SECOND))
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 def longest_recording() -> Seconds:

@@ -19,12 +19,13 @@ from gpuprof.dsp.device import CPU, to_host
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.cache_store import cache_home
 from gpuprof.engine.devices.memory import is_out_of_memory
-from gpuprof.engine.fingerprint import digest, fingerprint
+from gpuprof.engine.fingerprint import fingerprint
 from gpuprof.errors import first_line
 from gpuprof.features.extractor import Extractor
+from gpuprof.files import atomic
 from gpuprof.kernels.cards import driver_cuda
 from gpuprof.kernels.replay import record
-from gpuprof.output.tables import atomic
+from gpuprof.source import digest
 
 logger = logging.getLogger(__name__)
 

@@ -95,7 +95,8 @@ def _dtype(device: torch.device, precision: str) -> torch.dtype:
     if device.type == "cuda":
         return torch.float16
     # Without these instructions bfloat16 is emulated, and slower than float32.
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    has_them = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # A private name may go.
+    return torch.bfloat16 if has_them() else torch.float32
 
 
 @lru_cache(maxsize=16)

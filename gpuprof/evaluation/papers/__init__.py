@@ -1,0 +1,1 @@
+"""The analyses of both papers, and their published figures."""

@@ -1,0 +1,1 @@
+"""From scores for held-out speakers to probabilities, estimates and intervals."""

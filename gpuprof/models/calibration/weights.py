@@ -1,0 +1,27 @@
+"""Weights by which every speaker counts once, however many recordings they have."""
+
+import numpy as np
+
+DENSITY_BINS = 64
+DENSITY_WIDTH = 0.5
+"""In standard deviations of the label: wide enough to bridge ages given in decades."""
+
+
+def speaker_weights(speakers: np.ndarray) -> np.ndarray:
+    """A weight for each row; those of one speaker sum to 1."""
+    _, index, counts = np.unique(speakers, return_inverse=True, return_counts=True)
+    return 1 / counts[index]
+
+
+def rarity(labels: np.ndarray, speakers: np.ndarray) -> np.ndarray:
+    """How rare each label is among speakers: the inverse of a smooth density, with mean 1."""
+    weights = speaker_weights(speakers)
+    counts, edges = np.histogram(labels, DENSITY_BINS, weights=weights)
+    centres = (edges[1:] + edges[:-1]) / 2
+    distances = (centres[:, None] - centres) / (DENSITY_WIDTH * labels.std() or 1.0)
+    inverse = 1 / np.interp(labels, centres, np.exp(-(distances**2) / 2) @ counts)
+    return inverse / np.average(inverse, weights=weights)
+
+
+def weighted_quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    return float(np.quantile(values, min(level, 1.0), weights=weights, method="inverted_cdf"))

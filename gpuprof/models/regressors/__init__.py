@@ -1,0 +1,1 @@
+"""Kernel regressions: fitting them, and predicting with plain tensors."""

@@ -1,0 +1,1 @@
+"""The recipes that make gender and traits from streams' values."""

@@ -1,0 +1,1 @@
+"""The table of predictions, and what is computed and said from it."""
