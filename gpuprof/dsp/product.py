@@ -15,7 +15,7 @@ HAS_ONEDNN = (
 
 def product(rows: Tensor, matrix: Tensor) -> Tensor:
     """`rows @ matrix`, for rows of shape (..., inputs) and a matrix of shape (inputs, outputs)."""
-    if not (HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32):
+    if not (HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32 and rows.numel()):
         return rows @ matrix
     flat = rows.flatten(0, -2)
     # oneDNN compiles each new shape, so keep them few.

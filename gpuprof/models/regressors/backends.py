@@ -15,6 +15,7 @@ from gpuprof.errors import UsageError
 logger = logging.getLogger(__name__)
 
 MOST_CACHE_MEGABYTES = 256
+STRIP_ROWS = 64
 
 
 def choose_backend(name: str, device: torch.device) -> str:
@@ -29,12 +30,18 @@ def choose_backend(name: str, device: torch.device) -> str:
 
 
 def fit_exact(
-    gram: Tensor, target: np.ndarray, weights: np.ndarray, C: float, epsilon: float, backend: str
+    gram: Tensor,
+    rows: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    C: float,
+    epsilon: float,
+    backend: str,
 ) -> tuple[np.ndarray, float]:
     """Each row's dual coefficient, and the intercept: predictions are `gram @ duals + intercept`.
 
     Args:
-        gram: float32, shape (rows, rows).
+        gram: float32 and square. The SVR is fitted to its `rows`, ascending, and those columns.
         weights: positive; they multiply C.
     """
     duals = np.zeros(len(target))
@@ -44,20 +51,32 @@ def fit_exact(
     settings = {"kernel": "precomputed", "C": C, "epsilon": epsilon}
     fit = _fit_with_cuml if backend == "cuml" else _fit_with_sklearn
     _announce(backend)
-    support, coefficients, intercept = fit(gram, target, weights, settings)
+    support, coefficients, intercept = fit(gram, rows, target, weights, settings)
     # Both give signed coefficients of shape (1, vectors), in the order of `support_`.
     np.add.at(duals, support, coefficients.ravel())
     return duals, float(np.ravel(intercept)[0])
 
 
-def _fit_with_sklearn(gram: Tensor, target: Any, weights: Any, settings: dict[str, Any]) -> Any:
+def _fit_with_sklearn(
+    gram: Tensor, rows: Any, target: Any, weights: Any, settings: dict[str, Any]
+) -> Any:
+    from sklearn import config_context
     from sklearn.svm import SVR
 
-    svr = SVR(**settings).fit(gram.cpu().double().numpy(), target, sample_weight=weights)
+    # A strip at a time, since fresh memory costs more than the fit. NumPy's comes in huge pages.
+    part = np.empty((len(rows), len(rows)))
+    for start in range(0, len(rows), STRIP_ROWS):
+        strip = gram[rows[start : start + STRIP_ROWS]].cpu().numpy()
+        part[start : start + STRIP_ROWS] = strip if len(rows) == len(gram) else strip.take(rows, 1)
+    with config_context(assume_finite=True):
+        svr = SVR(**settings).fit(part, target, sample_weight=weights)
     return svr.support_, svr.dual_coef_, svr.intercept_
 
 
-def _fit_with_cuml(gram: Tensor, target: Any, weights: Any, settings: dict[str, Any]) -> Any:
+def _fit_with_cuml(
+    gram: Tensor, rows: Any, target: Any, weights: Any, settings: dict[str, Any]
+) -> Any:
+    gram = gram if len(rows) == len(gram) else gram[rows][:, rows]
     with torch.cuda.device_of(gram):
         if gram.is_cuda:
             torch.cuda.synchronize()  # cuML works on a stream of its own.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gpuprof.dsp.product import product
 from gpuprof.models.regressors.factors import inverse_factors
 
 REACH = 0.5
@@ -79,6 +80,51 @@ def solve(
     return Solution(coefficients, intercepts, state)
 
 
+def solve_feature_folds(
+    design: Tensor,
+    target: Tensor,
+    weights: Tensor,
+    held_out: Tensor,
+    costs: Tensor,
+    epsilon: float,
+    iterations: int,
+) -> Solution:
+    """As `solve` with P = I for each fold of one design, at the price of one product in all.
+
+    Args:
+        design: shape (rows, basis).
+        target, weights: shape (rows,); the weights are positive.
+        held_out: as in `solve_folds`; each row is in one fold.
+    """
+    root, means = weights.sqrt(), weights @ design / weights.sum()
+    scaled = torch.cat([design - means, torch.ones_like(design[:, :1])], 1).mul_(root[:, None])
+    own_root = root * (1 - _left_out(held_out, len(design)))
+    parts = torch.stack([product(own.T, own) for own in (scaled[f[f >= 0]] for f in held_out)])
+    # Summed afresh for each fold: a difference from the whole would keep the whole's rounding.
+    others = 1 - torch.eye(len(parts), device=design.device)
+    systems = (others @ parts.flatten(1)).view_as(parts)
+    systems = systems[:, None].repeat(1, len(costs), 1, 1)
+    systems.diagonal(dim1=2, dim2=3)[..., :-1].add_((REACH / costs)[:, None])
+    whiten = _inverse_factors(systems.flatten(0, 1))
+    kept = (own_root > 0)[:, None]
+
+    def smooth(aim: Tensor) -> tuple[Tensor, Tensor]:
+        projected = (aim @ scaled).view(len(whiten), 1, -1)
+        solution = projected.bmm(whiten.mT).bmm(whiten).view(len(parts), len(costs), -1)
+        return solution @ scaled.T * kept, solution
+
+    state = design.new_zeros(len(parts), len(costs), len(design))
+    _, solution, state = _iterate(smooth, target, own_root[:, None], epsilon, iterations, state)
+    coefficients = solution[..., :-1]
+    return Solution(coefficients, solution[..., -1:] - coefficients @ means[:, None], state)
+
+
+def _left_out(held_out: Tensor, rows: int) -> Tensor:
+    """Shape (folds, rows): 1 where a fold leaves a row out, and else 0."""
+    none = torch.zeros(len(held_out), rows, device=held_out.device)
+    return none.scatter_add(1, held_out.clamp(min=0), (held_out >= 0).float())
+
+
 def solve_folds(
     gram: Tensor,
     target: Tensor,
@@ -109,15 +155,13 @@ def solve_folds(
     constant = (inverse @ root)[..., None]
     inverse -= constant * (constant.mT / (root @ constant)[..., None])  # Frees the intercept.
 
+    left_out = _left_out(held_out, rows)
     real, held_out = held_out >= 0, held_out.clamp(min=0)
     across = inverse[:, held_out] * real[..., None]  # (costs, folds, most, rows)
     within = across.take_along_dim(held_out[None, :, None], 3) * real[:, None]
     # One at a time: MKL's batched LU fails once torch's thread count has been set.
     blocks = (within + torch.diag_embed(~real)).flatten(0, 1)
     within = torch.stack([torch.linalg.inv_ex(block).inverse for block in blocks]).view_as(within)
-    left_out = torch.zeros(len(held_out), rows, device=gram.device).scatter_add(
-        1, held_out, real.float()
-    )
     own_root = root * (1 - left_out)
 
     def smooth(aim: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ from gpuprof.errors import GpuprofError
 
 RETRIES = (1e1, 1e2, 1e3)
 """Roundings of a matrix's trace, added to its diagonal in turn until it is positive."""
+SOLVED_SIZE = 256
 BLOCK_VALUES = 1 << 24
 
 
@@ -29,9 +30,18 @@ def cholesky(matrices: Tensor) -> Tensor:
 
 
 def inverse_factors(matrices: Tensor) -> Tensor:
-    factors = cholesky(matrices)
-    identity = torch.eye(factors.shape[-1], dtype=factors.dtype, device=factors.device)
-    return torch.linalg.solve_triangular(factors, identity, upper=False)
+    return _inverted(cholesky(matrices))
+
+
+def _inverted(lower: Tensor) -> Tensor:
+    """In place and by halves, which skips the zeros that a triangular solver would compute."""
+    if (size := lower.shape[-1]) <= SOLVED_SIZE or not lower.is_cpu:
+        identity = torch.eye(size, dtype=lower.dtype, device=lower.device)
+        return lower.copy_(torch.linalg.solve_triangular(lower, identity, upper=False))
+    half = size // 2
+    first, last = _inverted(lower[..., :half, :half]), _inverted(lower[..., half:, half:])
+    lower[..., half:, :half] = (last @ lower[..., half:, :half] @ first).neg_()
+    return lower
 
 
 def nystrom(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gpuprof.dsp.device import map_blocks
+from gpuprof.dsp.product import product
 from gpuprof.models.regressors.normalisation import Normaliser
 from gpuprof.models.regressors.projection import Projection
 
@@ -30,7 +31,7 @@ class KernelFunction:
         """Shape (left rows, right rows)."""
         if self.name == "rbf":
             left, right = left - self.centre, right - self.centre
-        products = (left @ right.T).mul_(self.gamma)
+        products = product(left, right.T).mul_(self.gamma)
         if self.name == "linear":
             return products
         if self.name == "poly":

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from gpuprof.conf.system import SvrSettings
 from gpuprof.models.folds import choose_apart
 from gpuprof.models.regressors.backends import choose_backend, fit_exact
-from gpuprof.models.regressors.batched_svr import Solution, solve, solve_folds
+from gpuprof.models.regressors.batched_svr import solve, solve_feature_folds, solve_folds
 from gpuprof.models.regressors.factors import blocks, nystrom
 from gpuprof.models.regressors.normalisation import fit_normaliser
 from gpuprof.models.regressors.regressor import KernelFunction, Regressor
@@ -72,7 +72,7 @@ class SvrFit:
     def held_out(self) -> np.ndarray:
         """For every row, labelled or not, the prediction of an SVR that did not see its fold.
 
-        NaN where the other folds have no label.
+        NaN if only one fold has labels.
         """
         return self.centre + self.spread * np.choose(self._choices[1], self._validation)
 
@@ -146,70 +146,60 @@ class SvrFitter:
         """Learns from the rows with a finite target and a positive weight; one is enough.
 
         Args:
-            C, epsilon: used unless the settings give them. With neither, the folds choose C.
+            C, epsilon: by default those of the settings. With no C, the folds choose one.
         """
         weights = np.where(np.isfinite(target), 1.0 if weights is None else weights, 0.0)
         settings = self.settings
-        epsilon = epsilon if settings.epsilon is None else settings.epsilon
-        return SvrFit(self, target, weights, settings.C or C, epsilon)
+        epsilon = settings.epsilon if epsilon is None else epsilon
+        return SvrFit(self, target, weights, C or settings.C, epsilon)
 
     def train(self, fit: SvrFit, cost: float) -> tuple[np.ndarray, float]:
         """The coefficients and intercept for the standardised target."""
         used, weights = fit.used, fit.weights[fit.used]
         if self.exact:
             duals = np.zeros(len(self.basis))
-            gram = self._gram(used, used)
             duals[used], intercept = fit_exact(
-                gram, fit.target, weights, cost, fit.tube, self.backend
+                self.gram, used, fit.target, weights, cost, fit.tube, self.backend
             )
             return duals, intercept
         design, mixing = self._orthonormal(np.arange(len(self.basis)), used)
-        solution = self._solve(design, fit, weights[None], (cost,), FINAL_ITERATIONS)
+        penalty = torch.eye(len(mixing), device=self.device)[None]
+        target, shares, costs = map(
+            self._tensor, (fit.target[None], weights[None], np.array([cost]))
+        )
+        solution = solve(design.T[None], penalty, target, shares, costs, fit.tube, FINAL_ITERATIONS)
         coefficients = mixing @ solution.coefficients[0, 0].double()
         return coefficients.cpu().numpy(), float(solution.intercepts)
 
     def validate(self, fit: SvrFit) -> np.ndarray:
         """Predictions from the other folds for each cost, shape (costs, rows)."""
-        folds = np.array([f for f in np.unique(self.folds) if (self.folds[fit.used] != f).any()])
-        held_out = np.full((len(fit.costs), len(self.folds)), np.nan)
-        if not len(folds):
+        used, rows = fit.used, np.arange(len(self.folds))
+        folds, held_out = np.unique(self.folds), np.full((len(fit.costs), len(rows)), np.nan)
+        if not np.ptp(self.folds[used]):
             return held_out
-        if self.exact and len(fit.used) <= min(self.rank, EXACT_FOLD_ROWS):
-            predictions = self._exact_folds(fit, folds)
-        else:
-            predictions = self._approximate_folds(fit, folds, min(self.rank, FOLD_LANDMARKS))
-        for fold, values in zip(folds, predictions, strict=True):
-            held_out[:, self.folds == fold] = values.cpu().numpy()[:, self.folds == fold]
-        return held_out
-
-    def _exact_folds(self, fit: SvrFit, folds: np.ndarray) -> Tensor:
-        """Each fold's predictions for all rows, shape (folds, costs, rows)."""
-        used = fit.used
+        if np.ptp(fit.target) <= 2 * fit.tube:  # A constant fits the tube, as it will in the end.
+            return np.full_like(held_out, (fit.target.min() + fit.target.max()) / 2)
         left_out = [torch.as_tensor(np.flatnonzero(self.folds[used] == fold)) for fold in folds]
-        solution = solve_folds(
-            self._gram(used, used),
+        problem = (
             self._tensor(fit.target),
             self._tensor(fit.weights[used]),
             pad_sequence(left_out, batch_first=True, padding_value=-1).to(self.device),
             self._tensor(np.array(fit.costs)),
-            fit.tube,
-            FOLD_ITERATIONS,
         )
-        return solution.predict(self.gram[used])
-
-    def _approximate_folds(self, fit: SvrFit, folds: np.ndarray, rank: int) -> Tensor:
-        used, rows = fit.used, len(self.folds)
-        # Unused rows would add nothing to the span of an exact solution.
-        candidates = self.order[np.isin(self.order, used if self.exact else self.basis)]
-        landmarks = np.searchsorted(self.basis, np.sort(candidates[:rank]))
-        design, _ = self._orthonormal(landmarks, np.arange(rows))
-        training = design if len(used) == rows else design[:, used]
-        predictions = []
-        for block in blocks(len(folds), training.numel()):
-            others = fit.weights[used] * (self.folds[used] != folds[block, None])
-            solution = self._solve(training, fit, others, fit.costs, FOLD_ITERATIONS)
-            predictions.append(solution.predict(design))
-        return torch.cat(predictions)
+        if self.exact and len(used) <= min(self.rank, EXACT_FOLD_ROWS):
+            solution = solve_folds(self._gram(used, used), *problem, fit.tube, FOLD_ITERATIONS)
+            predictions = solution.predict(self.gram[used])
+        else:
+            # Unused rows would add nothing to the span of an exact solution.
+            candidates = self.order[np.isin(self.order, used if self.exact else self.basis)]
+            chosen = np.sort(candidates[: min(self.rank, FOLD_LANDMARKS)])
+            design, _ = self._orthonormal(np.searchsorted(self.basis, chosen), rows)
+            training = design if len(used) == len(rows) else design[used]
+            solution = solve_feature_folds(training, *problem, fit.tube, FOLD_ITERATIONS)
+            predictions = solution.predict(design.T)
+        for fold, values in zip(folds, predictions, strict=True):
+            held_out[:, self.folds == fold] = values.cpu().numpy()[:, self.folds == fold]
+        return held_out
 
     def _gram(self, basis: np.ndarray, rows: np.ndarray) -> Tensor:
         """Part of the kernel matrix, by ascending positions in the basis and the rows."""
@@ -220,7 +210,7 @@ class SvrFitter:
         return gram
 
     def _orthonormal(self, landmarks: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Nystrom's features, shape (landmarks, rows), and what `nystrom` returns.
+        """Nystrom's features, shape (rows, landmarks), and what `nystrom` returns.
 
         Args:
             landmarks: positions in the basis.
@@ -230,19 +220,7 @@ class SvrFitter:
         jitter = torch.finfo(torch.float32).eps * (2 * float(among.trace()) + 1)
         design = self.gram.new_empty(len(rows), len(landmarks))
         mixing = nystrom(among, jitter, lambda block: self._gram(landmarks, rows[block]).T, design)
-        return design.T, mixing
-
-    def _solve(
-        self,
-        design: Tensor,
-        fit: SvrFit,
-        weights: np.ndarray,
-        costs: Sequence[float],
-        iterations: int,
-    ) -> Solution:
-        penalty = torch.eye(len(design), device=self.device)
-        target, shares, grid = map(self._tensor, (fit.target[None], weights, np.array(costs)))
-        return solve(design[None], penalty[None], target, shares, grid, fit.tube, iterations)
+        return design, mixing
 
     def regressor(self, fits: Sequence[SvrFit]) -> Regressor:
         """The fits as one predictor, with an output for each."""

@@ -15,6 +15,7 @@ from gpuprof.models.systems.calibrating import calibrate, calibrated_apart
 from gpuprof.models.systems.outputs import class_numbers, plan_outputs
 from gpuprof.models.systems.system import GENDER, Estimates, Member, Scores, System, mean_scores
 
+WIDEST_GENDER_TUBE = 0.5
 LEAST_WEIGHT = 0.1
 """A smaller share of a row is not worth the time that it adds to a fit."""
 
@@ -52,6 +53,11 @@ def member_of(name: str, inputs: Columns, regressor: Regressor, outputs: list[st
         for stream, numbers in inputs.items()
     }
     return Member(name, columns, regressor, outputs, [1.0] * len(outputs))
+
+
+def tube_of(output: str, epsilon: float | None) -> float | None:
+    """An epsilon meant for years or centimetres would hold both genders' +-1 in the tube."""
+    return min(epsilon, WIDEST_GENDER_TUBE) if epsilon and output == GENDER else epsilon
 
 
 def gather(dataset: Dataset, inputs: Columns) -> np.ndarray:

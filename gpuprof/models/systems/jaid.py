@@ -14,7 +14,7 @@ from gpuprof.features.groups import GROUPS, group_of
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.regressors.svr import SvrFitter
 from gpuprof.models.selection.selectors import SELECTORS
-from gpuprof.models.systems.ensemble import Learnt, fit_ensemble, gather, member_of
+from gpuprof.models.systems.ensemble import Learnt, fit_ensemble, gather, member_of, tube_of
 from gpuprof.models.systems.outputs import inner_folds
 from gpuprof.models.systems.system import GENDER, Member
 
@@ -131,7 +131,8 @@ class JaidLearner:
         """C and epsilon."""
         C, epsilon = (1.0, 0.1) if output == GENDER else default_svr(target[np.isfinite(target)])
         svr = self.settings.svr
-        return svr.C or C, epsilon if svr.epsilon is None else svr.epsilon
+        given = tube_of(output, svr.epsilon)
+        return svr.C or C, epsilon if given is None else given
 
     def _fitter(self, features: np.ndarray, folds: np.ndarray) -> SvrFitter:
         svr, normalisation = self.settings.svr, self.settings.normalisation

@@ -10,7 +10,14 @@ import torch
 from gpuprof.conf.system import SvrSettings, SystemSettings
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.regressors.svr import SvrFit, SvrFitter
-from gpuprof.models.systems.ensemble import Columns, Learnt, fit_ensemble, gather, member_of
+from gpuprof.models.systems.ensemble import (
+    Columns,
+    Learnt,
+    fit_ensemble,
+    gather,
+    member_of,
+    tube_of,
+)
 from gpuprof.models.systems.outputs import inner_folds
 from gpuprof.models.systems.system import Member
 
@@ -68,7 +75,8 @@ class KalluriLearner:
         return self.dataset.remembered(f"kernel of {self.name}", settings, make)
 
     def fit(self, output: str, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        self.fits[output] = self.fitter.fit(target, weights, self.settings.C, self.settings.epsilon)
+        epsilon = tube_of(output, self.settings.epsilon)
+        self.fits[output] = self.fitter.fit(target, weights, self.settings.C, epsilon)
         return self.fits[output].held_out
 
     def finish(self) -> tuple[list[Member], dict[str, Any]]:
