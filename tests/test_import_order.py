@@ -1,6 +1,7 @@
 """A part of the package imports only from the parts above it."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,9 +18,13 @@ ORDER = [
 PEERS = {"opensmile", "parselmouth", "librosa", "torchaudio"}
 
 
+def files_of(part):
+    return [*PACKAGE.glob(f"{part}.py"), *(PACKAGE / part).rglob("*.py")]
+
+
 def imported(part):
     """Every module that a part names, also inside functions."""
-    for path in [*PACKAGE.glob(f"{part}.py"), *(PACKAGE / part).rglob("*.py")]:
+    for path in files_of(part):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name.split(".") for alias in node.names)
@@ -42,3 +47,12 @@ def test_nothing_is_imported_from_below(part):
 def test_only_benchmarks_import_the_peers():
     users = {part for part in ORDER if PEERS & {name[0] for name in imported(part)}}
     assert users == {"benchmarks"}
+
+
+def test_no_class_name_means_two_things():
+    """A stream is named for its setting, and the reference for what it mirrors."""
+    parts = set(ORDER) - {"features", "reference"}
+    paths = [path for part in parts for path in files_of(part)]
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in paths)
+    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -15,13 +15,12 @@ from gpuprof.engine.products import Product, Profiling
 from gpuprof.engine.run import AudioOf, Run, decode_here
 from gpuprof.engine.shards import select_shard
 from gpuprof.errors import AudioError, UsageError
+from gpuprof.output.columns import beside, carried_columns
 from gpuprof.output.pooling import agreed, pool_by_speaker
 
 PIECE_SECONDS = 1.0
 """Of the clock. With the batches in progress, this is the work that a killed run loses."""
 PIECE_BYTES = 32 << 20
-PLACES = ("speaker", "start", "end", "channel")
-"""Written wherever the input gives them."""
 
 
 @dataclass
@@ -45,9 +44,8 @@ class Tabulation:
                 "pool=speaker needs speakers: give a manifest or labels with a `speaker` column"
             )
         # By the whole corpus, so that every shard has the same columns.
-        given = [n for n in PLACES if self.corpus[n].null_count < len(self.corpus)]
-        self.kept = [name for name in self.corpus.column_names if name.startswith(KEPT)]
-        self.carried = [*given, *self.kept]
+        self.carried = carried_columns(self.corpus)
+        self.kept = [name for name in self.carried if name.startswith(KEPT)]
         self.recordings = select_shard(self.corpus, self.settings)
         self.run = Run(self.product, self.recordings, self.settings, audio=self.audio)
 
@@ -78,7 +76,7 @@ class Tabulation:
             carried = carried.take(
                 np.repeat(np.arange(len(outcome)), np.maximum(outcome.frames, 1))
             )
-        return _beside(table, carried)
+        return beside(table, carried)
 
     def samples_of(self, name: str) -> np.ndarray:
         """At 16 kHz, of the recording with this id."""
@@ -97,15 +95,5 @@ class Tabulation:
         if self.settings.pool:
             classes = self.product.compute.classes
             pooled = pool_by_speaker(pa.concat_tables(tables), self.recordings, classes)
-            return [_beside(pooled, agreed(self.recordings, self.kept))]
+            return [beside(pooled, agreed(self.recordings, self.kept))]
         return tables
-
-
-def _beside(table: pa.Table, carried: pa.Table) -> pa.Table:
-    """Appends the input's columns. One whose name the output has already ends in `_given`."""
-    for name, column in zip(carried.column_names, carried.columns, strict=True):
-        name = name.removeprefix(KEPT)
-        while name in table.column_names:
-            name += "_given"
-        table = table.append_column(name, column)
-    return table

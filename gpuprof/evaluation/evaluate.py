@@ -9,12 +9,11 @@ from gpuprof.corpus.read import Corpus, read_labelled
 from gpuprof.corpus.splits import Sides
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
-from gpuprof.evaluation.breakdowns import chosen_labels
 from gpuprof.evaluation.cross_validation import Study
 from gpuprof.evaluation.folder import make_folder
 from gpuprof.evaluation.leaks import is_bundled, refuse_training_data
 from gpuprof.evaluation.protocol import NOBODY, Split, labels_of, own_fold
-from gpuprof.evaluation.results import announce, write_results
+from gpuprof.evaluation.results import announce, check_results, write_results
 from gpuprof.models.model import Model
 from gpuprof.models.store import load_model, locate
 from gpuprof.scoring.metrics import Json
@@ -45,7 +44,7 @@ def evaluate(inputs: Corpus, model: str | Path | Model, output: Path, config: Co
             f"the model {name} estimates {', '.join(['gender', *model.traits])}, and the corpus "
             "has none of these labels"
         )
-    chosen_labels(labels, config.analyses.by)
+    check_results(labels, config)
     model.fetch()
     make_folder(output)
     study = Study(labels, Split([Sides(NOBODY, NOBODY, labels.numbers)], bool(own)), config, model)

@@ -5,12 +5,11 @@ from pathlib import Path
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import Corpus, read_labelled
 from gpuprof.engine.devices.choice import resolve_device
-from gpuprof.evaluation.breakdowns import chosen_labels
 from gpuprof.evaluation.cross_validation import Study
 from gpuprof.evaluation.folder import make_folder
 from gpuprof.evaluation.papers.kalluri import model_with_ubm
 from gpuprof.evaluation.protocol import labels_of, make_split
-from gpuprof.evaluation.results import announce, write_results
+from gpuprof.evaluation.results import announce, check_results, write_results
 from gpuprof.models.dataset import Dataset
 from gpuprof.scoring.metrics import Json
 from gpuprof.training.fit import check_fit
@@ -27,7 +26,7 @@ def plan_study(labels: Dataset, config: Config) -> Study:
     """Refuses, before any audio is read, what would fail later."""
     split = make_split(labels, config)
     check_fit(labels, config)
-    chosen_labels(labels, config.analyses.by)
+    check_results(labels, config)
     if "foreign_ubm" in config.analyses.run:
         model_with_ubm(config.analyses.ubm, resolve_device(config.device))
     return Study(labels, split, config)

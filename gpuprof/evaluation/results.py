@@ -8,6 +8,7 @@ from collections import Counter
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ import yaml
 from gpuprof import __version__
 from gpuprof.conf.evaluation import ANALYSES
 from gpuprof.conf.schema import Config
-from gpuprof.corpus.choosing import all_labels
+from gpuprof.corpus.choosing import all_labels, with_kept
 from gpuprof.errors import UsageError
 from gpuprof.evaluation import report
 from gpuprof.evaluation.analyses import comparisons
@@ -28,6 +29,8 @@ from gpuprof.evaluation.leaks import cautions
 from gpuprof.evaluation.papers.correlations import correlate
 from gpuprof.evaluation.papers.published import beside_paper, is_full_timit
 from gpuprof.evaluation.trial import Measured, Trial
+from gpuprof.models.dataset import Dataset
+from gpuprof.output.columns import beside, carried_columns
 from gpuprof.output.page import Section, render
 from gpuprof.scoring.metrics import Json, score
 from gpuprof.scoring.predictions import Predictions
@@ -43,6 +46,12 @@ CSV_COLUMNS = {
     | {"mean": "training_mean", "low": "low", "high": "high"},
     "class": {"true_class": "true", "predicted_class": "predicted", "probability": "probability"},
 }
+
+
+def check_results(labels: Dataset, config: Config) -> None:
+    """Refuses a column that the corpus lacks, before the work is done."""
+    chosen_labels(labels, config.analyses.by)
+    with_kept(labels.rows, config.keep)
 
 
 def write_results(
@@ -90,7 +99,7 @@ def write_results(
     title = f"{subject} on {', '.join(map(str, labels.rows['corpus'].unique().to_pylist()))}"
     files = {
         "config.yaml": settings,
-        "predictions.csv": _by_recording(study, tested),
+        "predictions.csv": _by_recording(study, tested, config.keep),
         "report.html": render(
             title, report.opening(metrics), [*sections, report.closing(settings)]
         ),
@@ -143,7 +152,7 @@ def _protocol(study: Study, tested: Predictions) -> Json:
     }
 
 
-def _by_recording(study: Study, tested: Predictions) -> pa.Table:
+def _by_recording(study: Study, tested: Predictions, keep: Any) -> pa.Table:
     """Every test recording, and any other that could not be used."""
     labels, folds = study.labels, np.zeros(len(study.labels), dtype=int)
     for number, fold in enumerate(study.split.folds, start=1):
@@ -163,7 +172,9 @@ def _by_recording(study: Study, tested: Predictions) -> pa.Table:
                 table = table.append_column(
                     f"{trait}_true", known.get(trait, labels.rows["gender"])
                 )
-    return table.filter((folds > 0) | ~study.usable)
+    kept = with_kept(labels.rows, keep)
+    carried = kept.select([name for name in carried_columns(kept) if name != "speaker"])
+    return beside(table, carried).filter((folds > 0) | ~study.usable)
 
 
 def announce(metrics: Json, output: Path) -> Json:

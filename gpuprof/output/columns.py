@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from gpuprof.corpus.columns import KEPT
+
 FLAG_SEPARATOR = ";"
+PLACES = ("speaker", "start", "end", "channel")
 
 
 def nullable(values: np.ndarray) -> pa.Array:
@@ -28,3 +31,19 @@ def lists(values: np.ndarray) -> pa.Array:
     offsets = pa.array(np.append(0, np.cumsum(measured * values.shape[1])), pa.int32())
     items = pa.array(values.ravel(), mask=None if finite.all() else ~finite.ravel())
     return pa.ListArray.from_arrays(offsets, items, mask=pa.array(~measured))
+
+
+def carried_columns(recordings: pa.Table) -> list[str]:
+    """Those that go to the output: `PLACES` wherever the input gives them, and what is kept."""
+    given = [name for name in PLACES if recordings[name].null_count < len(recordings)]
+    return given + [name for name in recordings.column_names if name.startswith(KEPT)]
+
+
+def beside(table: pa.Table, carried: pa.Table) -> pa.Table:
+    """Appends the input's columns. One whose name the output has already ends in `_given`."""
+    for name, column in zip(carried.column_names, carried.columns, strict=True):
+        name = name.removeprefix(KEPT)
+        while name in table.column_names:
+            name += "_given"
+        table = table.append_column(name, column)
+    return table

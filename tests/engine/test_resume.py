@@ -177,7 +177,7 @@ def test_a_full_disk_keeps_the_earlier_table_and_the_finished_rows(
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(tables.os, "fsync", fsync)
+        patch.setattr(os, "fsync", fsync)
         with pytest.raises(GpuprofError, match=r"No space left.*same command"):
             extract(clips, output)
     assert output.read_text() == "earlier"

@@ -259,3 +259,38 @@ def test_the_commands_work_from_python_on_a_data_frame(voices, tmp_path, small):
     ]
     assert errors[0] == pytest.approx(errors[1], abs=1e-3)
     assert (tmp_path / "b" / "report.html").exists()
+
+
+def test_the_report_has_coverage_the_worst_errors_and_a_breakdown(voices, manifest, run, tmp_path):
+    rows = [{**row, "site": "ab"[n // 2 % 2], "take": n} for n, row in enumerate(voices)]
+    rows[-1]["height"] = 240
+    metrics = run(manifest(rows), "keep=[site]")
+    table = pd.read_csv(tmp_path / "out" / "predictions.csv")
+    inside = table.height_true.between(table.height_low, table.height_high)
+    assert headline(metrics["traits"]["height"])["coverage"] == pytest.approx(inside.mean())
+    assert metrics["worst"]["height"][0]["id"] == table.id.iloc[-1]
+    assert len({row["speaker"] for row in metrics["worst"]["height"]}) == 10
+    misses = (table.height_predicted - table.height_true).abs()
+    assert list(metrics["breakdown"]) == ["site"]
+    assert metrics["breakdown"]["site"]["b"]["height"]["mae"] == pytest.approx(
+        misses[table.site == "b"].mean()
+    )
+    chosen = run(manifest(rows), "analyses.by=[take,gender]", output="other")["breakdown"]
+    assert list(chosen["take"]) == ["40 to under 60", "60 to under 80"]
+    assert chosen["gender"]["female"]["height"]["speakers"] == 7
+    with pytest.raises(UsageError, match="Did you mean site"):
+        run(manifest(rows), "analyses.by=[sites]")
+
+
+def test_evaluate_scores_a_trait_that_is_learnt_only_by_name(voices, manifest, small, tmp_path):
+    corpus = manifest([{**row, "snr": row["height"]} for row in voices], without=["height"])
+    model = gpuprof.train(corpus, traits=["snr"], overrides=small)
+    assert list(gpuprof.evaluate(corpus, tmp_path / "out", model=model)["traits"]) == ["snr"]
+
+
+def test_recordings_without_labels_are_left_out_as_in_train(voices, manifest, run, small, tmp_path):
+    rows = [{**row, "gender": "", "height": ""} for row in voices[:12]] + voices[12:]
+    model = gpuprof.train(manifest(rows), overrides=small)
+    stored = gpuprof.evaluate(manifest(rows), tmp_path / "stored", model=model, overrides=small)
+    direct, stored = (headline(m["traits"]["height"]) for m in (run(manifest(rows)), stored))
+    assert stored["mae"] == pytest.approx(direct["mae"], abs=1e-3)

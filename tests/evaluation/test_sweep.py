@@ -1,7 +1,10 @@
 import csv
 import json
 import os
+import re
+import sys
 from contextlib import ExitStack
+from urllib.parse import unquote
 
 import pytest
 import torch
@@ -38,6 +41,8 @@ def test_each_point_has_its_own_results_and_they_match_a_lone_run(
     assert "C=10" in rows[0]["settings"]
     assert all((output / row["folder"] / "report.html").exists() for row in rows)
     assert (output / "ranking.svg").exists()
+    links = re.findall(r'<td><a href="(.*?)"', (output / "report.html").read_text())
+    assert [*map(unquote, links)] == [f"{row['folder']}/report.html" for row in rows]
     assert {path.name for path in tmp_path.iterdir()} == {"corpus.csv", "sweep"}
     point = json.loads((output / rows[0]["folder"] / "metrics.json").read_text())
     alone = run(corpus, *rows[0]["settings"].split())
@@ -173,3 +178,9 @@ def test_jobs_that_run_together_take_different_gpus(tmp_path, monkeypatch):
 def test_a_wrong_sweep_is_refused_before_it_runs(voices, manifest, tmp_path, override, message):
     with pytest.raises(UsageError, match=message):
         sweep([manifest(voices)], tmp_path / "out", [override])
+
+
+def test_a_hydra_without_its_private_callbacks_is_named(voices, manifest, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "hydra._internal.callbacks", None)
+    with pytest.raises(UsageError, match=r"install hydra-core 1\.3"):
+        launch._launch([], None, ["hydra/launcher=basic"], tmp_path)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuprof.models.dataset import Dataset
-from gpuprof.models.folds import even_order, speaker_folds
+from gpuprof.models.folds import choose_apart, even_order, speaker_folds
 from tests.models.helpers import people
 
 SPEAKERS = st.lists(st.sampled_from("abcdefghij"), min_size=1, max_size=40).map(np.array)
@@ -42,3 +42,16 @@ def test_without_a_speaker_column_one_persons_recordings_still_stay_together():
 def test_classes_do_not_stand_in_for_speakers():
     only_gender = without_speakers(people(20), "age")
     assert len(set(only_gender.groups)) == len(only_gender)
+
+
+@given(st.integers(0, 100))
+def test_each_class_is_spread_evenly_over_the_folds(seed):
+    labels = np.repeat(list("abc"), [2, 7, 11])
+    folds = speaker_folds(np.arange(20), 5, seed, [labels])
+    assert all(np.ptp(np.bincount(folds[labels == name], minlength=5)) <= 1 for name in "abc")
+    assert np.bincount(folds).tolist() == [4] * 5
+
+
+def test_a_fold_does_not_choose_its_own_candidate():
+    best, apart = choose_apart(np.array([[0, 2, 2, np.nan], [9, 1, 1, 0]]), np.array([0, 1, 2, 2]))
+    assert (best, apart.tolist()) == (0, [1, 0, 0, 0])

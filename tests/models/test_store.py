@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from dataclasses import MISSING, fields
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 
 from gpuprof.errors import GpuprofError, UsageError
 from gpuprof.models import store
+from gpuprof.models.encoding import PARTS
 from gpuprof.models.model import checksum
 from gpuprof.models.store import load_extractor, load_model, save_model
 from tests.models.helpers import JAID, model_of, outputs, people, small_model, with_traits
@@ -168,3 +171,22 @@ def test_a_failed_save_leaves_the_old_model(folder, monkeypatch, writes):
     with pytest.raises(GpuprofError, match="No space left"):
         save_model(model_of(people(6)), folder)
     assert load_model(folder).fingerprint() == small_model().fingerprint()
+
+
+@pytest.mark.parametrize("name", [Path(__file__).parent / "format-1" / "jaid", "classic"])
+def test_a_model_in_format_1_is_saved_in_format_2_with_tags_that_name_no_module(name, tmp_path):
+    save_model(load_model(name), tmp_path)
+    text = (tmp_path / "model.json").read_text()
+    assert json.loads(text)["format_version"] == 2
+    assert {"system", "all_ages"} & set(re.findall(r'"part": "(.*)"', text))
+    assert not re.search(r'"part": ".*\.', text)
+    assert load_model(tmp_path).fingerprint() == load_model(name).fingerprint()
+
+
+def test_the_tags_and_fields_of_format_2_stay():
+    stored = json.loads((Path(__file__).parent / "format-2.json").read_text())
+    for tag, names in stored.items():
+        now = {field.name: field for field in fields(PARTS[tag])}
+        assert set(names) <= set(now)
+        for added in (now[name] for name in set(now) - set(names)):
+            assert (added.default, added.default_factory) != (MISSING, MISSING)

@@ -1,7 +1,6 @@
 """Fitting SVRs: one kernel matrix for a set of features, and any number of targets on it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -29,7 +28,7 @@ STRIP_ROWS = 256
 
 
 class SvrFit:
-    """One SVR. Validation and the final fit each run when first asked for.
+    """One SVR. Its folds run when they are first needed.
 
     Attributes:
         target: standardised, as are `costs` and `tube`.
@@ -49,24 +48,26 @@ class SvrFit:
         self.target = (target[self.used] - self.centre) / self.spread
         self.costs = COSTS if C is None else (C / self.spread,)
         self.tube = EPSILON if epsilon is None else epsilon / self.spread
+        self._validation: tuple[int, np.ndarray] | None = None
 
-    @cached_property
-    def _validation(self) -> np.ndarray:
-        return self.fitter.validate(self)
+    def _validated(self) -> tuple[int, np.ndarray]:
+        """The best cost's number, and the held-out predictions."""
+        # No `cached_property`: in Python 3.11 its lock would let only one fit run at a time.
+        if self._validation is None:
+            predictions = self.fitter.validate(self)
+            misses = np.zeros_like(predictions)
+            misses[:, self.used] = np.abs(predictions[:, self.used] - self.target)
+            best, apart = choose_apart(self.weights * misses, self.fitter.folds)
+            self._validation = best, self.centre + self.spread * np.choose(apart, predictions)
+        return self._validation
 
     @property
-    def _chosen(self) -> int:
-        return 0 if len(self.costs) == 1 else self._choices[0]
-
-    @cached_property
-    def _choices(self) -> tuple[int, np.ndarray]:
-        misses = np.zeros_like(self._validation)
-        misses[:, self.used] = np.abs(self._validation[:, self.used] - self.target)
-        return choose_apart(self.weights * misses, self.fitter.folds)
+    def cost(self) -> float:
+        return self.costs[0 if len(self.costs) == 1 else self._validated()[0]]
 
     @property
     def C(self) -> float:
-        return float(self.costs[self._chosen] * self.spread)
+        return float(self.cost * self.spread)
 
     @property
     def held_out(self) -> np.ndarray:
@@ -74,12 +75,11 @@ class SvrFit:
 
         NaN if only one fold has labels.
         """
-        return self.centre + self.spread * np.choose(self._choices[1], self._validation)
+        return self._validated()[1]
 
-    @cached_property
-    def solution(self) -> tuple[np.ndarray, float]:
+    def solve(self) -> tuple[np.ndarray, float]:
         """The coefficient of each of the fitter's basis rows, and the intercept."""
-        duals, intercept = self.fitter.train(self, self.costs[self._chosen])
+        duals, intercept = self.fitter.train(self, self.cost)
         return self.spread * duals, float(self.centre + self.spread * intercept)
 
 
@@ -224,8 +224,8 @@ class SvrFitter:
 
     def regressor(self, fits: Sequence[SvrFit]) -> Regressor:
         """The fits as one predictor, with an output for each."""
-        duals = np.stack([fit.solution[0] for fit in fits], axis=1)
-        intercepts = self._tensor(np.array([fit.solution[1] for fit in fits]))
+        columns, constants = zip(*(fit.solve() for fit in fits), strict=True)
+        duals, intercepts = np.stack(columns, axis=1), self._tensor(np.array(constants))
         if self.kernel.name == "linear":
             weights = self.support.T @ self._tensor(self.kernel.gamma * duals)
             return Regressor(self.normaliser, self.kernel, None, weights, intercepts)

@@ -1,6 +1,7 @@
 """The comparison itself, with the CPU on both sides and a fault on one."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from tests.runs import on_cpu
 
 KERNELS = sorted(
     path.stem
-    for path in launcher.FOLDER.glob("*.py")
+    for path in Path(launcher.__file__).parent.glob("*.py")
     if re.search("^@kernel", path.read_text(), re.M)
 )
 

@@ -169,3 +169,9 @@ def test_cuml_and_scikit_learn_fit_the_same_svr(kernel):
     both = [fitter(kernel, torch.device("cuda"), C=4, backend=b) for b in ("cuml", "sklearn")]
     cuml, sklearn = (predictions(ours, ours.fit(TARGET, WEIGHTS)) for ours in both)
     assert np.allclose(cuml, sklearn, atol=0.05)
+
+
+def test_a_fold_that_has_no_label_is_still_predicted(monkeypatch):
+    monkeypatch.setattr(svr, "EXACT_FOLD_ROWS", 0)
+    held_out = fitter(C=4).fit(np.where(FOLDS == 1, np.nan, TARGET)).held_out
+    assert np.corrcoef(held_out[FOLDS == 1], TARGET[FOLDS == 1])[0, 1] > 0.8
