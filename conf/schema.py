@@ -17,6 +17,9 @@ class FeatureSettings:
     streams: list[str] = field(default_factory=lambda: ["formants", "harmonics", "fstats"])
     # Streams that copy a standard then ignore the recording's level and its surrounding silence.
     for_model: bool = False
+    # Silences music, animals and machines, and refuses a recording that has nothing else. Null
+    # means no, but in training it means yes unless the corpus is of other sounds, such as vowels.
+    speech_only: bool | None = None
     pitch: PitchSettings = field(default_factory=PitchSettings)
     formants: FormantSettings = field(default_factory=FormantSettings)
     harmonics: HarmonicSettings = field(default_factory=HarmonicSettings)

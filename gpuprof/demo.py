@@ -52,7 +52,7 @@ def run(config: Config) -> int:
     print(f"  gender: {right} of {len(new)} right")
     for trait, unit in TRAITS.items():
         truth = np.array([getattr(person, trait) for person in new])
-        error = np.abs(table[trait].to_numpy() - truth).mean()
+        error = np.nanmean(np.abs(table[trait].to_numpy() - truth))
         guess = np.abs(np.mean([getattr(person, trait) for person in known]) - truth).mean()
         print(f"  {trait}: mean error {error:.1f} {unit}; guessing the mean gives {guess:.1f}")
     print("\nNext, on your own recordings: gpuprof profile FOLDER -o profiles.csv")

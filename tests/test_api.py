@@ -214,3 +214,24 @@ def test_a_manifests_channel_is_the_one_analysed(tmp_path):
     alone = gpuprof.extract([one, other], features="formants", sample_rate=16_000)
     np.testing.assert_allclose(table.iloc[:2, 7:-1], alone.iloc[:, 7:], atol=1e-4)
     assert (list(table.channel), table.status[2]) == ([0, 1, 2], "missing")
+
+
+def test_a_row_that_is_mostly_null_is_flagged():
+    clips = [clip(0), clip(0).astype(np.int32)]
+    found = gpuprof.extract(clips, sample_rate=16_000, features="egemaps")
+    assert ["mostly_null" in flags for flags in found["flags"]] == [False, True]
+
+
+def test_one_click_leaves_the_voice_measures():
+    faint = clip(0) / 3e6
+    clicked = np.where(np.arange(len(faint)) == 100, 1, faint)
+    found = gpuprof.extract([faint, clicked], sample_rate=16_000, features="voice")
+    assert found.f0_median[1] == pytest.approx(found.f0_median[0], rel=0.01)
+
+
+def test_an_array_that_may_be_a_batch_or_channels_is_refused():
+    rows = np.stack([clip(0)] * 5)
+    with pytest.raises(gpuprof.UsageError, match=r"list\(array\) for a batch, or \[array\]"):
+        gpuprof.extract(rows, sample_rate=16_000)
+    for given, count in ((list(rows), 5), ([rows], 1), (rows.T, 1), (rows[:2], 1)):
+        assert len(gpuprof.extract(given, sample_rate=16_000, features=["formants"])) == count

@@ -12,6 +12,7 @@ import numpy as np
 from gpuprof.audio.archive import Archive
 from gpuprof.audio.limits import check_duration
 from gpuprof.audio.names import on_disk
+from gpuprof.audio.readers.chain import ChainReader
 from gpuprof.audio.readers.pcm import PcmReader
 from gpuprof.audio.readers.reader import Reader, UnsuitableError
 from gpuprof.audio.samples import Mixer
@@ -93,6 +94,7 @@ def open_file(path: str) -> BinaryIO:
 def _reader_types() -> Iterator[type[Reader]]:
     """Each library is imported when a file first needs it."""
     yield PcmReader
+    yield ChainReader
     from gpuprof.audio.readers.sndfile import SndfileReader
 
     yield SndfileReader
@@ -198,7 +200,7 @@ def mono_blocks(
         raise AudioError(
             "truncated", f"the segment ends at {end:g} s but the file at {reached:.3f} s"
         )
-    yield last._replace(last=True, flags=mixer.flags)
+    yield last._replace(last=True, flags=(*mixer.flags, *reader.flags))
 
 
 def _all_but_last(

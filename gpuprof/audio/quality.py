@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpuprof.audio.listening import has_speech, keep_speech
 from gpuprof.audio.probes import character
 from gpuprof.dsp import statistics
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
+from gpuprof.dsp.hum import remove_hum
 from gpuprof.dsp.speech import energy, speech_frames
 from gpuprof.units import FRAME_RATE, Decibels, Seconds
 
@@ -21,6 +23,9 @@ EDGE: Seconds = 0.25
 RIPPLE = 0.02
 """A lossy codec leaves a click at each end of a constant, and this much between them."""
 PURE_TONE: Decibels = -27.0
+SOFTEST_VOWEL: Decibels = -45.0
+OVERTONES = 0.9
+"""A soft [i] is nearly two tones, but what is left is more harmonics and not noise."""
 STEADY: Decibels = 1.6
 VOICED = 0.7
 NARROW_BAND: Decibels = -55.0
@@ -45,25 +50,40 @@ class _Measures(NamedTuple):
     upper_band: Decibels
 
 
-def assess(batch: Batch, min_speech: Seconds | None = None) -> Assessment:
-    """Judges each recording on its own, whatever its gain and the silence around it.
+def assess(
+    batch: Batch, min_speech: Seconds | None = None, speech_only: bool = False
+) -> Assessment:
+    """Takes out hum, and judges each recording whatever its gain and the silence around it.
 
     Args:
         min_speech: less is `too_short`; by default `MIN_SPEECH`.
+        speech_only: also silences sounds that are not speech, and accepts no other sound.
     """
     least = MIN_SPEECH if min_speech is None else min_speech
+    heard = keep_speech(batch) if speech_only else np.ones(len(batch), bool)
+    hummed = remove_hum(batch)
     if batch.frames.total:
         speech = speech_frames(batch)[0].lengths / FRAME_RATE
         values = to_host(torch.stack([*_peaks(batch), batch.dc, *character(batch)], 1))
     else:
         speech, values = np.zeros(len(batch)), np.zeros((len(batch), len(_Measures._fields)))
+    measured = [_Measures(*row) for row in values.tolist()]
+    steady = np.flatnonzero([_steady_sound(measures) is not None for measures in measured])
+    excused = np.zeros(len(batch), bool)
+    if len(steady):  # A long beep may have outvoted the speech beside it.
+        excused[steady] = heard[steady] if speech_only else has_speech(batch.only(steady))
     result = Assessment([], [], speech, [])
-    for row, duration in enumerate(batch.durations.tolist()):
-        measures = _Measures(*values[row].tolist())
-        status, detail = _verdict(measures, duration, speech[row], least)
+    for row, (measures, duration) in enumerate(
+        zip(measured, batch.durations.tolist(), strict=True)
+    ):
+        other = None if excused[row] else _steady_sound(measures)
+        status, detail = _verdict(measures, duration, speech[row], least, other)
+        if status == "ok" and not heard[row]:
+            status, detail = "no_speech", "a sound other than speech"
         found = {
             "narrow_band": measures.upper_band < NARROW_BAND,
             "little_speech": speech[row] < LITTLE_SPEECH,
+            "hum": hummed[row],
         }
         flags = tuple(flag for flag, raised in found.items() if raised)
         result.status.append(status)
@@ -72,6 +92,14 @@ def assess(batch: Batch, min_speech: Seconds | None = None) -> Assessment:
         if status == "no_speech":
             speech[row] = 0
     return result
+
+
+def _steady_sound(measures: _Measures) -> str | None:
+    if measures.beyond_lines < (PURE_TONE if measures.periodicity < OVERTONES else SOFTEST_VOWEL):
+        return "a pure tone"
+    if measures.variation < STEADY and measures.periodicity < VOICED:
+        return "steady noise, or a tone in noise"
+    return None
 
 
 def _peaks(batch: Batch) -> list[Tensor]:
@@ -84,7 +112,7 @@ def _peaks(batch: Batch) -> list[Tensor]:
 
 
 def _verdict(
-    measures: _Measures, duration: Seconds, speech: Seconds, least: Seconds
+    measures: _Measures, duration: Seconds, speech: Seconds, least: Seconds, other: str | None
 ) -> tuple[str, str | None]:
     if duration < max(least, 1 / FRAME_RATE):
         return (
@@ -96,10 +124,8 @@ def _verdict(
         return "no_speech", "a constant level (DC)" if measures.dc else "digital silence"
     if speech == 0:
         return "no_speech", "no speech was found"
-    if measures.beyond_lines < PURE_TONE:
-        return "no_speech", "a pure tone"
-    if measures.variation < STEADY and measures.periodicity < VOICED:
-        return "no_speech", "steady noise, or a tone in noise"
+    if other:
+        return "no_speech", other
     if speech < least:
         return "too_short", f"{speech:.2f} s of speech; {least:g} s needed"
     return "ok", None

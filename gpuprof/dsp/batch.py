@@ -1,5 +1,6 @@
 """Whole recordings packed into one tensor, on a common 10 ms grid."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -19,6 +20,7 @@ MEAN_STEP = 2.0**-24
 
 Settings = ParamSpec("Settings")
 Track = TypeVar("Track")
+Change = Callable[[Tensor, slice], Tensor]
 
 
 class Batch:
@@ -30,6 +32,7 @@ class Batch:
     Args:
         waveforms: float32, each of shape (samples,); all on the host, or all on `device`.
         kernels: `fused`, or `torch` for the batched torch forms of Levinson-Durbin and roots.
+        dc: the means, if they are already taken from the waveforms.
 
     Attributes:
         samples: all recordings and their guards, shape (total,).
@@ -40,7 +43,11 @@ class Batch:
     """
 
     def __init__(
-        self, waveforms: Sequence[Tensor], device: torch.device, kernels: str = "fused"
+        self,
+        waveforms: Sequence[Tensor],
+        device: torch.device,
+        kernels: str = "fused",
+        dc: Tensor | None = None,
     ) -> None:
         self.kernels = kernels
         self.lengths = np.array([waveform.numel() for waveform in waveforms], dtype=np.int64)
@@ -50,7 +57,7 @@ class Batch:
         self.device = self.samples.device
         self.starts = to_device(self.host_starts, self.device)
         self.frames = Ragged(self.lengths // HOP, self.device)
-        self.dc = self._remove_mean(Ragged(spans // HOP, self.device))
+        self.dc = self._remove_mean(Ragged(spans // HOP, self.device)) if dc is None else dc
         self._tracks: dict[tuple[Any, ...], Any] = {}
 
     def __len__(self) -> int:
@@ -60,6 +67,42 @@ class Batch:
     def durations(self) -> np.ndarray:
         """Seconds."""
         return self.lengths / SAMPLE_RATE
+
+    def only(self, rows: np.ndarray) -> "Batch":
+        """These recordings, by their numbers."""
+        cuts = zip(self.host_starts[rows].tolist(), self.lengths[rows].tolist(), strict=True)
+        waveforms = [self.samples[start : start + length] for start, length in cuts]
+        return Batch(waveforms, self.device, self.kernels, self.dc[to_device(rows, self.device)])
+
+    def rewrite(
+        self, starts: np.ndarray, stops: np.ndarray, size: Samples, change: Change, width: int = 0
+    ) -> None:
+        """Changes stretches of `samples` in place. Call `refresh` afterwards.
+
+        Args:
+            starts, stops: of stretches of up to `size` samples that lie apart.
+            change: from the stretches of a block, shape (block, size), and that block.
+            width: as in `map_windows`.
+        """
+        bounds = to_device(np.stack([starts, stops]), self.device)
+
+        def work(block: slice) -> Tensor:
+            places = bounds[0, block, None] + torch.arange(size, device=self.device)
+            inside = places < bounds[1, block, None]
+            places *= inside  # The rest go to the first guard, and leave it silent.
+            self.samples[places] = change(self.samples[places], block) * inside
+            return inside[:, 0]
+
+        map_blocks(work, len(starts), width or size, self.samples)
+
+    def refresh(self, changed: np.ndarray, costly: Callable[["Batch"], Tensor]) -> None:
+        """Forgets every track but one `@shared` by frame, which is mended for these recordings."""
+        kept = costly(self)
+        rows = np.flatnonzero(np.repeat(changed, self.frames.lengths))
+        self._tracks.clear()
+        if not changed.all():
+            kept[to_device(rows, self.device)] = costly(self.only(np.flatnonzero(changed)))
+            self._tracks[_key(inspect.unwrap(costly))] = kept
 
     def _remove_mean(self, hops: Ragged) -> Tensor:
         blocks = self.samples[GUARD:].view(-1, HOP)
@@ -123,6 +166,10 @@ def pack(waveforms: Sequence[Tensor], gaps: np.ndarray, device: torch.device) ->
     return torch.cat(pieces, out=pinned).to(device, non_blocking=True)
 
 
+def _key(compute: object, /, *settings: object, **named: object) -> tuple[object, ...]:
+    return compute, repr(settings), repr(named)
+
+
 def shared(
     compute: Callable[Concatenate[Batch, Settings], Track],
 ) -> Callable[Concatenate[Batch, Settings], Track]:
@@ -130,7 +177,7 @@ def shared(
 
     @wraps(compute)
     def once(batch: Batch, /, *settings: Settings.args, **named: Settings.kwargs) -> Track:
-        key = (compute, repr(settings), repr(named))
+        key = _key(compute, *settings, **named)
         if key not in batch._tracks:
             batch._tracks[key] = compute(batch, *settings, **named)
         return batch._tracks[key]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from itertools import chain, compress
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -33,13 +33,14 @@ class Analysis(nn.Module):
 
     Args:
         compute: a module from a `Batch` to tensors, with one row a recording; or one a frame, if
-            it has a true attribute `per_frame`.
+            it has a true attribute `per_frame`. With a true `speech_only`, it hears no other sound.
     """
 
     def __init__(self, compute: Any, settings: RunSettings) -> None:
         super().__init__()
         self.compute = compute
         self.kernels, self.min_speech = settings.kernels, settings.min_speech
+        self.speech_only = getattr(compute, "speech_only", False)
 
     @torch.no_grad()
     @full_precision()
@@ -72,13 +73,10 @@ class Analysis(nn.Module):
         if not given:
             return None, Assessment([], [], np.zeros(0), [])
         batch = Batch(given, device, self.kernels)
-        if len(given) == 1:
-            given.clear()
-        assessment = assess(batch, self.min_speech)
-        ok = [status == "ok" for status in assessment.status]
-        if all(ok):
-            return batch, assessment
-        return Batch([*compress(given, ok)], device, self.kernels) if any(ok) else None, assessment
+        given.clear()
+        assessment = assess(batch, self.min_speech, self.speech_only)
+        ok = np.flatnonzero([status == "ok" for status in assessment.status])
+        return batch if len(ok) == len(batch) else batch.only(ok) if len(ok) else None, assessment
 
     def on(self, device: torch.device) -> Self:
         """Itself if it is there, and else a copy. Any stream of the device may then use it."""
@@ -90,7 +88,7 @@ class Analysis(nn.Module):
 
     def identity(self) -> Sequence[object]:
         """All but the audio and the code that decides its rows."""
-        return self.compute.fingerprint(), self.kernels, self.min_speech
+        return self.compute.fingerprint(), self.kernels, self.min_speech, self.speech_only
 
 
 def _spread_out(values: Tensor, ok: np.ndarray) -> Tensor:

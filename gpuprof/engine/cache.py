@@ -57,7 +57,8 @@ def cached_collect(
         for name, stream in sorted(extractor.streams.items())
     }
     with ExitStack() as claims:
-        for part in parts.values():  # In one order everywhere, so that no two jobs deadlock.
+        # In one order everywhere, so that no two jobs deadlock.
+        for part in parts.values() or [statuses]:
             claims.enter_context(part.load_or_claim())
         statuses.load()
         for names, rows in _missing(parts, statuses):

@@ -33,6 +33,11 @@ class Inputs:
     @classmethod
     def of(cls, inputs: Any, sample_rate: int | None = None) -> "Inputs":
         """From one path, array, tensor or (array, rate) pair, several of them, or a data frame."""
+        if _is_array(inputs) and inputs.ndim == 2 and 2 < len(inputs) < inputs.shape[1]:
+            raise UsageError(
+                f"an array of shape {tuple(inputs.shape)} may be {len(inputs)} recordings or one "
+                "with as many channels: pass list(array) for a batch, or [array] for channels"
+            )
         if _is_path(inputs) or _is_array(inputs) or _is_pair(inputs):
             inputs = [inputs]
         if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):

@@ -23,6 +23,7 @@ ModelName = str | os.PathLike[str]
 DEFAULT_MODEL = BUNDLED / "best"
 DEFAULT_UBM = BUNDLED / "classic"
 LEARNT_STREAMS = ("fstats", "patches")
+OF_THE_CALL = ("streams", "for_model", "speech_only")
 KEPT = 4
 
 _extractors: dict[str, Extractor] = {}
@@ -48,7 +49,7 @@ def open_extractor(model: ModelName | Model | None, config: Config) -> Extractor
     elif model is not None or learnt:
         source = _open(load_extractor, DEFAULT_UBM if model is None else model, CPU)
     if source is not None:
-        sections = [f.name for f in fields(settings) if f.name not in ("streams", "for_model")]
+        sections = [f.name for f in fields(settings) if f.name not in OF_THE_CALL]
         taken = {
             name: getattr(source.settings, name)
             for name in (sections if model is not None else ["fstats"])

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpuprof.conf.run import RunSettings
+from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.outcome import Outcome, named
 from gpuprof.features.extractor import Extractor
@@ -14,6 +16,8 @@ from gpuprof.features.tracks import FrameTracks
 from gpuprof.models.model import Model
 from gpuprof.output.columns import FLAG_SEPARATOR, class_names, lists, nullable
 from gpuprof.units import FRAME_RATE
+
+MOSTLY_NULL = "mostly_null"
 
 
 class Product(Analysis, ABC):
@@ -60,6 +64,8 @@ class Extraction(Product):
                 columns.update(zip(names, map(nullable, values.T.copy()), strict=True))
             else:
                 columns[name] = lists(values)
+        nulls = [np.isnan(values).mean(1) > 0.5 for values in outcome.values.values()]
+        _flag(columns, MOSTLY_NULL, np.any(nulls, 0) & mask(pc.equal(columns["status"], "ok")))
         return pa.table(columns)
 
 
@@ -76,11 +82,9 @@ class Profiling(Product):
         for name in self.compute.columns:
             values, classes = outcome.values[name], self.compute.classes.get(name)
             columns[name] = class_names(values, classes) if classes else nullable(values)
-        flags = columns["flags"].to_pylist()
         for name, values in outcome.values.items():
-            for row in np.flatnonzero(values) if values.dtype == bool else ():
-                flags[row] = FLAG_SEPARATOR.join(filter(None, [flags[row], name]))
-        columns["flags"] = pa.array(flags, pa.string())
+            if values.dtype == bool:
+                _flag(columns, name, values)
         return pa.table(columns)
 
 
@@ -101,6 +105,14 @@ class Tracking(Product):
         columns["time"] = pa.array((start + (position + 0.5) / FRAME_RATE).round(6), mask=absent)
         columns.update({name: nullable(v).take(frame) for name, v in outcome.values.items()})
         return pa.table(columns)
+
+
+def _flag(columns: dict[str, pa.Array], name: str, raised: np.ndarray) -> None:
+    if raised.any():
+        flags = columns["flags"].to_pylist()
+        for row in np.flatnonzero(raised):
+            flags[row] = FLAG_SEPARATOR.join(filter(None, [flags[row], name]))
+        columns["flags"] = pa.array(flags, pa.string())
 
 
 def _columns_of(table: pa.Table) -> dict[str, pa.Array]:

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpuprof.conf.schema import Config
+from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.engine.cache import cached_collect
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.engine.devices.memory import room
@@ -20,7 +20,7 @@ from gpuprof.evaluation.trial import Measured, Trial
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.model import Model
 from gpuprof.scoring.predictions import Predictions
-from gpuprof.training.prepare import extractor_of
+from gpuprof.training.prepare import extractor_of, with_hearing
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +47,17 @@ class Study:
     _folds: dict[int, Measured] = field(default_factory=dict)
 
     @cached_property
+    def features(self) -> FeatureSettings:
+        """The settings that all folds train with."""
+        if self.stored:
+            return self.config.features
+        return with_hearing(self.labels.subset(self.split.folds[0].train), self.config).features
+
+    @cached_property
     def statuses(self) -> pa.Table:
         """Of every recording. The streams that all folds share are cached on the way."""
-        extractor = self.stored.extractor if self.stored else extractor_of(self.config)
+        config = replace(self.config, features=self.features)
+        extractor = self.stored.extractor if self.stored else extractor_of(config)
         streams = extractor.streams.items() if self.config.cache else ()
         common = [name for name, stream in streams if self.stored or not hasattr(stream, "fit")]
         return cached_collect(self.labels.rows, extractor.only(common), self.config)[0]
@@ -69,7 +77,7 @@ class Study:
             first = self.statuses.take(self.split.tested[:1]).to_pylist()[0]
             cause = "{path}: {status}: {detail}".format(**first)
             raise UsageError(f"no test recording can be used; the first is {cause}")
-        tables = []
+        tables, config = [], replace(config, features=self.features)
         for fold, sides in enumerate(self.split.folds, start=1):
             if len(self.split.folds) > 1 and not validate:
                 logger.info("Fold %d of %d", fold, len(self.split.folds))

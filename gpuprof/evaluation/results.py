@@ -69,6 +69,7 @@ def write_results(
         extra: becomes part of the metrics.
     """
     labels, tested = study.labels, predictions[predictions.part == TEST]
+    config = dataclasses.replace(config, features=study.features)
     scores = score(tested, config.seed)
     if not any(scores.values()):
         raise UsageError("no usable test recording has a label that the model estimates")

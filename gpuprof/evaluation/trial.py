@@ -92,12 +92,12 @@ class Trial:
         return self.measured.others[extractor, name]
 
     def test(self, model: Model, change: Transform | None = None) -> Predictions:
-        """On the test recordings, or on a change of them, which is never too short."""
+        """On the test recordings, or on a change of them, which is never refused."""
         dataset = self.side(model.extractor)
         if change and len(dataset):
-            dataset = measure(
-                dataset, model.extractor, replace(self.config, min_speech=0.0), change
-            )
+            extractor = model.extractor.only(model.extractor.streams)
+            extractor.settings = replace(extractor.settings, speech_only=False)
+            dataset = measure(dataset, extractor, replace(self.config, min_speech=0.0), change)
         return predict(model, dataset)
 
 

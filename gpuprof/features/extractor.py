@@ -46,6 +46,10 @@ class Extractor(nn.Module):
         for name, stream in self.streams.items():
             self.add_module(name, stream)
 
+    @property
+    def speech_only(self) -> bool:
+        return bool(self.settings.speech_only)
+
     @torch.no_grad()
     @full_precision()
     def forward(self, batch: Batch) -> dict[str, Tensor]:

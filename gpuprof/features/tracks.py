@@ -19,7 +19,7 @@ class FrameTracks(nn.Module):
 
     def __init__(self, settings: FeatureSettings) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.speech_only = settings, bool(settings.speech_only)
         self.extractor = Extractor(
             settings, [name for name in settings.streams if name not in WITHOUT_DESCRIPTORS]
         )

@@ -44,6 +44,10 @@ class Model(nn.Module):
         return self.predictor.system
 
     @property
+    def speech_only(self) -> bool:
+        return self.extractor.speech_only
+
+    @property
     def traits(self) -> list[str]:
         return [*self.system.traits, *(head.trait for head in self.system.class_heads)]
 

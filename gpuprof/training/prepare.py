@@ -14,11 +14,38 @@ from gpuprof.engine.workers.step import Transform
 from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
 from gpuprof.models.dataset import Dataset
+from gpuprof.models.folds import even_order
 from gpuprof.models.systems.choice import streams_of
 
 logger = logging.getLogger(__name__)
 
 NAMED_FAILURES = 5
+SAMPLED, LEAST_SPEECH_SHARE = 100, 0.85
+
+
+def with_hearing(labels: Dataset, config: Config) -> Config:
+    """Settles `features.speech_only` by a sample of the training recordings."""
+    if config.features.speech_only is not None:
+        return config
+
+    def hearing(speech_only: bool) -> Config:
+        return replace(config, features=replace(config.features, speech_only=speech_only))
+
+    def usable(speech_only: bool) -> int:
+        extractor = Extractor(hearing(speech_only).features, [])
+        return cached_collect(sample, extractor, config)[0]["status"].to_pylist().count("ok")
+
+    sample = labels.rows.take(even_order(labels.groups, config.seed)[:SAMPLED])
+    speech = usable(True)
+    sounds = speech if speech >= LEAST_SPEECH_SHARE * len(sample) else usable(False)
+    if speech + 1 >= LEAST_SPEECH_SHARE * sounds:
+        return hearing(True)
+    logger.warning(
+        "%d of %d recordings sampled are sounds other than running speech, such as held vowels. "
+        "So the model will take any sound for a voice (features.speech_only=true skips them).",
+        *(sounds - speech, sounds),
+    )
+    return hearing(False)
 
 
 def extractor_of(config: Config) -> Extractor:

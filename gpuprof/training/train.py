@@ -18,7 +18,7 @@ from gpuprof.models.systems.system import GENDER
 from gpuprof.scoring.metrics import Json, score
 from gpuprof.scoring.wording import BY_CHANCE, headline, percent, unbeaten
 from gpuprof.training.fit import check_fit, fit_model
-from gpuprof.training.prepare import prepare
+from gpuprof.training.prepare import prepare, with_hearing
 from gpuprof.training.summary import add_scores
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def train_model(inputs: Corpus, output: str | PathLike[str] | None, config: Conf
             "held-out errors and intervals depend on keeping each person in one fold",
             unnamed,
         )
-    extractor, dataset = prepare(labels, config)
+    extractor, dataset = prepare(labels, with_hearing(labels, config))
     model, held_out = fit_model(extractor, dataset, config)
     scores, summary = score(held_out, config.seed, ["utterance"]), model.summary
     add_scores(summary, scores)

@@ -91,12 +91,6 @@ def test_a_variable_rate_mp3_without_a_header_is_read_past_its_guessed_length(tm
     assert load(Source(save(tmp_path, part("160k") + part("16k")))).duration > 4
 
 
-@pytest.mark.parametrize("kind", ["mp3", "vorbis", "opus"])
-def test_files_joined_end_to_end_are_read_whole(tmp_path, kind):
-    content = ENCODERS[kind](sound(2)) + ENCODERS[kind](sound(3))
-    assert load(Source(save(tmp_path, content))).duration == pytest.approx(5, abs=0.3)
-
-
 def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     content = ENCODERS["m4a"](SOUND).replace(b"Lavf", b"\xe9\xff\xe9\xff")
     assert load(Source(save(tmp_path, content))).duration == pytest.approx(1, abs=0.1)

@@ -4,12 +4,14 @@ import torch
 from scipy import signal
 
 from gpuprof.audio.decode import Source
-from gpuprof.audio.quality import assess
+from gpuprof.audio.probes import character
+from gpuprof.audio.quality import PURE_TONE, assess
 from gpuprof.audio.waveform import Decoded, load
 from gpuprof.corpus.read import read_recordings, sources
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.synthesis import Voice, utterance, vowel
 from tests.audio.files import ENCODERS, save
+from tests.streams import batch_of
 
 TIME = np.arange(32_000) / 16_000
 SPEECH = utterance(Voice(), 3, 0).samples
@@ -108,3 +110,14 @@ def test_real_speech_passes_also_when_faint_or_noisy(data, corpus):
     faint = [np.round(clip * 327.68) / 32768 for clip in clips]
     noisy = [clip + 0.3 * clip.std() * noise(1, len(clip)) for clip in clips]
     assert set(judge([*clips, *faint, *noisy]).status) == {"ok"}
+
+
+def test_soft_vowels_that_are_nearly_two_tones_pass():
+    vowels = [vowel(Voice(f0), 1, 0.003, 0.01, quality=1).samples for f0 in range(150, 300, 10)]
+    soft = [signal.lfilter(*signal.butter(2, 200, fs=16_000), samples) for samples in vowels]
+    assert (character(batch_of(*soft)).beyond_lines < PURE_TONE).sum() >= 3
+    assert set(judge(soft).status) == {"ok"}
+
+
+def test_speech_after_a_long_beep_passes():
+    assert judge([np.concatenate([0.2 * np.tile(tone(1000), 15), SPEECH])]).status == ["ok"]

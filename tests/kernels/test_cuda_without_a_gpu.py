@@ -20,6 +20,7 @@ from gpuprof.audio.quality import assess
 from gpuprof.audio.tensors import from_tensors
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
+from gpuprof.dsp import silero
 from gpuprof.dsp.device import CPU
 from gpuprof.dsp.resample import resample
 from gpuprof.dsp.spectrum import planned_rows
@@ -145,8 +146,10 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
 
     def analyse(device):
         clips = [resample(torch.from_numpy(clip).to(device), 22_050) for clip in babble()]
-        batch = batch_of(*clips, device=device)
-        assess(batch)
+        hum = 0.01 * (torch.arange(len(clips[0]), device=device) / 20).sin()
+        long_beep = torch.cat([clips[0], 9 * hum, 9 * hum])
+        batch = batch_of(*clips, clips[0] + hum, long_beep, device=device)
+        assess(batch, speech_only=module.speech_only)
         return module.to(device)(batch)
 
     def launch(kernel, count, *arguments, **constants):
@@ -166,6 +169,8 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
         return attend(query, *rest)
 
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attention)
+    # torch's recurrent layers ask the driver which library to use.
+    monkeypatch.setattr(silero, "_recurrent", lambda device: lambda steps: (steps.clone(),))
     with FakeTensorMode(allow_non_fake_inputs=True):
         found = analyse("cuda")
     assert not answers

@@ -70,7 +70,8 @@ def test_gain_offset_rate_channels_and_silence_move_estimates_under_half_a_year(
 def test_speech_at_twice_its_speed_is_unlike_the_training_data(model, data):
     clips = clips_of(data / "timit-sample", 4, list)
     found = gpuprof.profile([torch.cat([c, c]) for c in clips], model=model, sample_rate=36_000)
-    assert np.mean(found["flags"].str.contains("unlike_training")) >= 0.75
+    heard = found[found.status != "no_speech"]
+    assert heard["flags"].str.contains("unlike_training").mean() >= 0.75
 
 
 @pytest.mark.corpus

@@ -69,7 +69,7 @@ def test_predicting_imports_neither_scikit_learn_nor_cuml(folder):
     assert subprocess.check_output([sys.executable, "-c", script, folder], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("name", ["kalluri", "jaid"])
+@pytest.mark.parametrize("name", ["kalluri", "jaid", "fusion"])
 def test_a_model_in_format_1_still_opens_and_gives_its_estimates(name):
     stored = Path(__file__).parent / "format-1"
     case = json.loads((stored / "expected.json").read_text())[name]
@@ -173,8 +173,9 @@ def test_a_failed_save_leaves_the_old_model(folder, monkeypatch, writes):
     assert load_model(folder).fingerprint() == small_model().fingerprint()
 
 
-@pytest.mark.parametrize("name", [Path(__file__).parent / "format-1" / "jaid", "classic"])
+@pytest.mark.parametrize("name", ["jaid", "fusion"])
 def test_a_model_in_format_1_is_saved_in_format_2_with_tags_that_name_no_module(name, tmp_path):
+    name = Path(__file__).parent / "format-1" / name
     save_model(load_model(name), tmp_path)
     text = (tmp_path / "model.json").read_text()
     assert json.loads(text)["format_version"] == 2

@@ -28,7 +28,7 @@ def corpus(tmp_path_factory):
     for number in range(120):
         own = number % 60
         path = folder / f"{number}.wav"
-        soundfile.write(path, utterance(voices[own].voice, 1.2, number).samples, 16_000)
+        soundfile.write(path, utterance(voices[own].voice, 2, number).samples, 16_000)
         rows.append([str(path), f"s{own}", BUILDS[ranks[own] // 20], luck[own]])
     table = pd.DataFrame(rows, columns=["path", "speaker", "build", "luck"])
     return table.assign(split=np.where(table.index % 3 == 0, "test", "train"))

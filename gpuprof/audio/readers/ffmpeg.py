@@ -1,5 +1,6 @@
 """M4A, WebM, shorten and the like, and files that libsndfile gave up on."""
 
+import math
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -7,8 +8,8 @@ import av
 import numpy as np
 
 from gpuprof.audio.limits import check_format
-from gpuprof.audio.readers.endings import mp3_states_length
-from gpuprof.audio.readers.reader import Reader, truncated
+from gpuprof.audio.readers.framing import mp3_states_length
+from gpuprof.audio.readers.reader import DAMAGED, Reader, truncated
 from gpuprof.errors import AudioError
 from gpuprof.units import Samples, Seconds
 
@@ -25,6 +26,8 @@ SHORTFALL: dict[str, Seconds] = {
     "matroska": 0.25,
 }
 """Containers that state their length, and by how much a whole file may miss it."""
+WIDEST_GAP: dict[str, Seconds] = {"flac": 0.001, "ogg": 0.05}
+"""Containers whose clock counts samples, so that a longer gap in it is lost audio."""
 PRE_ROLL: Seconds = 0.5
 """Decoded and dropped after a seek, for the codec to settle."""
 KEPT_VALUES = 1 << 25
@@ -33,16 +36,25 @@ MAX_DAMAGED_SHARE = 0.05
 
 
 class FfmpegReader(Reader):
-    def __init__(self, file: BinaryIO) -> None:
+    """Args:
+    form: the rate and channels to convert to; by default those that the stream begins with.
+    """
+
+    def __init__(self, file: BinaryIO, form: tuple[int, int] | None = None) -> None:
         super().__init__(file)
-        stated = mp3_states_length(self)
+        with self.content() as content:
+            stated = mp3_states_length(content)
         self._open()
         codec = self.stream.codec_context
         self.rate, self.channels, self.layout = codec.sample_rate, codec.channels, codec.layout
         check_format(self.rate, self.channels)
+        if form:
+            self.layout = self.layout if form[1] == self.channels else av.AudioLayout(f"{form[1]}c")
+            self.rate, self.channels = form
         self.can_seek = codec.name != "shorten"
         kind = self.container.format.name.split(",")[0]
         self.shortfall = SHORTFALL.get(kind) if stated or kind != "mp3" else None
+        self.widest_gap = WIDEST_GAP.get(kind, math.inf)
         duration = None if self.shortfall is None else self._stated_duration()
         self.frames = round(duration * self.rate) if duration else None
         self.origin: Seconds | None = None
@@ -61,6 +73,8 @@ class FfmpegReader(Reader):
         if not streams:
             raise AudioError("unreadable", "the file has no audio in a known encoding")
         self.stream = streams[0]
+        if self.stream.codec_context.name == "flac":
+            self.stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self.tick = float(self.stream.time_base or 0)
 
     def _stated_duration(self) -> Seconds | None:
@@ -103,10 +117,12 @@ class FfmpegReader(Reader):
         elif self.origin is not None:
             self.close()
             self._open()
-        reached = 0.0
+        reached, self.flags = 0.0, ()
         for frame in self._converted(self._frames()):
             time = (frame.time or 0) - (self.origin or 0)
             position = round(time * self.rate) if position is None else position
+            if time - position / self.rate > self.widest_gap:
+                self.flags = (DAMAGED,)
             yield position, frame.to_ndarray().reshape(-1, self.channels)
             position += frame.samples
             # Time stamps count the pauses that a recorder left out, and samples do not.
@@ -115,14 +131,17 @@ class FfmpegReader(Reader):
             raise truncated(self.frames / self.rate, reached)
 
     def _frames(self) -> Iterator[av.AudioFrame]:
-        packets = damaged = 0
+        packets = damaged = lead_in = 0
         for packet in self.container.demux(self.stream):
             packets += 1
             try:
                 frames = packet.decode()
             except av.FFmpegError:
                 damaged += 1
+                lead_in += damaged == packets  # These may need what came before a seek.
                 continue
+            if frames and damaged > lead_in:
+                self.flags = (DAMAGED,)
             if frames and self.origin is None:  # The stream's start time ignores the codec's delay.
                 self.origin = frames[0].time or 0
             yield from frames
@@ -137,6 +156,7 @@ class FfmpegReader(Reader):
             if form != current:
                 current, converter = form, av.AudioResampler("flt", self.layout, self.rate)
             yield from converter.resample(frame)
+        yield from converter.resample(None) if current else ()
 
     def close(self) -> None:
         self.container.close()

@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from gpuprof.audio.limits import MAX_DURATION, check_format
-from gpuprof.audio.readers.endings import check_mp3_ending, last_ogg_stream, mp3_states_length
+from gpuprof.audio.readers.framing import MP3_TAG_BYTES, mp3_states_length
 from gpuprof.audio.readers.pcm import MISCOUNTED_BYTES, is_placeholder
 from gpuprof.audio.readers.reader import Reader, UnsuitableError
 from gpuprof.errors import AudioError
@@ -19,9 +19,8 @@ from gpuprof.units import Samples
 UNKNOWN_LENGTH = 1 << 62
 SHORT_DATA = re.compile(r"(?:data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)")
 """libsndfile's log is the one place where it tells of a file shorter than its header says."""
-MP3_TAG_BYTES = 128
-MP3_PRE_ROLL: Samples = 8 * 1152
-"""A frame may keep its data in earlier ones."""
+PRE_ROLL: Samples = 8 * 1152
+"""An MP3 frame may keep its data in earlier ones, and a Vorbis frame overlaps the one before."""
 
 
 class _Stream(soundfile.SoundFile):
@@ -37,9 +36,7 @@ class SndfileReader(Reader):
         self.rate, self.channels = self.stream.samplerate, self.stream.channels
         self.frames, self.format = self.stream.frames, self.stream.format
         check_format(self.rate, self.channels)
-        resume = file.tell()
         self._check_ending()
-        file.seek(resume)
         self.position = 0
         # The length of an MP3 without a Xing header is a guess from its first frame.
         doubtful = self.format == "MP3" and self.frames > MAX_DURATION * self.rate
@@ -56,12 +53,8 @@ class SndfileReader(Reader):
             raise UnsuitableError from error
 
     def _check_ending(self) -> None:
-        if self.format == "MP3":
-            check_mp3_ending(self)
-        elif self.format == "OGG":
-            if last_ogg_stream(self) != self.bytes_at(14, 4):
-                raise UnsuitableError  # Chained streams: libsndfile stops after the first.
-        elif self.format != "FLAC" and (match := SHORT_DATA.search(self.stream.extra_info)):
+        is_framed = self.format in ("MP3", "OGG", "FLAC")
+        if not is_framed and (match := SHORT_DATA.search(self.stream.extra_info)):
             promised, present = map(int, match.groups())
             if promised > present + MISCOUNTED_BYTES and not is_placeholder(promised):
                 raise AudioError(
@@ -85,7 +78,7 @@ class SndfileReader(Reader):
 
     def _seek(self, start: Samples) -> None:
         if start != self.position:
-            pre_roll = MP3_PRE_ROLL if self.format == "MP3" else 0
+            pre_roll = PRE_ROLL if self.format in ("MP3", "OGG") else 0
             self.position = self.stream.seek(max(0, start - pre_roll))
             self._read(start - self.position)
 
@@ -99,11 +92,11 @@ class SndfileReader(Reader):
         if self.format != "MP3":
             return self.position == self.frames
         resume = self.file.tell()
-        rest = self.file.read(4 * MP3_TAG_BYTES)
-        stated = mp3_states_length(self)
+        rest = self.file.read(MP3_TAG_BYTES + 1)
+        with self.content() as content:
+            stated = mp3_states_length(content)
         self.file.seek(resume)
-        all_read = len(rest) <= MP3_TAG_BYTES or rest.startswith((b"TAG", b"APETAGEX", b"LYRICS"))
-        return all_read and (self.position == self.frames or not stated)
+        return len(rest) <= MP3_TAG_BYTES and (self.position == self.frames or not stated)
 
     def close(self) -> None:
         self.stream.close()

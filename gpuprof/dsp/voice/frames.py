@@ -14,6 +14,8 @@ from gpuprof.units import FRAME_RATE, HOP, SAMPLE_RATE, Seconds
 
 SPEECH_PEAK_PERCENTILE = 98
 """Against the very largest amplitude, one click would make all speech count as silent."""
+CLICK = 2.5
+"""Times that percentile. A higher peak is no part of the speech."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,18 @@ def scope(batch: Batch, trimmed: bool) -> Scope:
     hops = batch.samples.view(-1, HOP)
     peaks = map_blocks(lambda block: hops[block].abs().amax(1), len(hops), HOP, hops)
     peaks = peaks[batch.centres // HOP]
+    spoken = torch.where(speech(batch), peaks, torch.nan)
+    usual = statistics.percentiles(spoken, layout, [SPEECH_PEAK_PERCENTILE])[:, 0]
     if trimmed:
         position = torch.where(speech(batch), layout.position.float(), torch.nan)
         first, last = -statistics.maximum(-position, layout), statistics.maximum(position, layout)
         frames = (layout.position >= first[layout.owner]) & (layout.position <= last[layout.owner])
         seconds = layout.sum(frames) / FRAME_RATE
-        spoken = torch.where(speech(batch), peaks, torch.nan)
-        peak = statistics.percentiles(spoken, layout, [SPEECH_PEAK_PERCENTILE])[:, 0]
+        peak = usual
     else:
         frames = torch.ones(layout.total, dtype=torch.bool, device=batch.device)
         seconds = to_device(batch.durations, batch.device)
-        peak = statistics.maximum(peaks, layout)
+        peak = statistics.maximum(peaks.masked_fill(peaks > CLICK * usual[layout.owner], 0), layout)
     return Scope(frames, seconds.float(), peak[layout.owner])
 
 
