@@ -73,11 +73,28 @@ def _tapered(windows: Tensor, taper: Tensor) -> Tensor:
     return (middle - middle.mean(1, keepdim=True)).mul_(taper)
 
 
+def _highest_columns(values: Tensor) -> Tensor:
+    """As `topk`, which is seven times slower on a CPU: each value's last bits carry its column."""
+    width = values.shape[1]
+    low_bits = (1 << width.bit_length()) - 1
+    numbers = torch.arange(width, dtype=torch.int32, device=values.device)
+    keys = (values.view(torch.int32) & ~low_bits).bitwise_or_(numbers).view(torch.float32)
+    columns = []
+    for _ in range(CANDIDATES):
+        columns.append(
+            (keys.amax(1, True).view(torch.int32) & low_bits).long().clamp_(max=width - 1)
+        )
+        keys.scatter_(1, columns[-1], -torch.inf)
+    return torch.cat(columns, 1)
+
+
 def _peaks(score: Tensor) -> tuple[Tensor, Tensor]:
     """The height and fractional grid step of the highest local maxima of `score`."""
     inner = score[:, 1:-1]
     lowest_rise = torch.minimum(inner - score[:, :-2], inner - score[:, 2:])
-    height, step = inner.add(lowest_rise.clamp_(max=0), alpha=1e9).topk(CANDIDATES)
+    heights = inner.add(lowest_rise.clamp_(max=0), alpha=1e9)
+    step = _highest_columns(heights)
+    height = heights.gather(1, step)
     left, middle, right = (score.gather(1, step + shift) for shift in range(3))
     offset = 0.5 * (left - right) / (left - 2 * middle + right).clamp(max=-TINY)
     return height.clamp_(min=-1e3), step + 1 + offset.clamp_(-0.5, 0.5)

@@ -39,5 +39,5 @@ def power_spectrum(windows: Tensor, size: Samples) -> Tensor:
     """Shape (..., size // 2 + 1). Faster than the complex `abs`, which guards its range."""
     rows = windows.flatten(0, -2)
     spectrum = torch.fft.rfft(padded_rows(rows, size), size)[: len(rows)]
-    power = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
-    return power.unflatten(0, windows.shape[:-1])
+    squares = torch.view_as_real(spectrum).square_()
+    return (squares[..., 0] + squares[..., 1]).unflatten(0, windows.shape[:-1])

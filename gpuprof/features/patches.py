@@ -16,6 +16,7 @@ from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import statistics
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import constant, map_blocks, to_device
+from gpuprof.dsp.product import product
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.dsp.speech import gain
 from gpuprof.errors import UsageError
@@ -92,7 +93,7 @@ class Dictionary(nn.Module):
         self.register_buffer("atoms", torch.full((COMPONENTS, ATOMS), torch.nan).half())
 
     def directions(self, patches: Tensor) -> Tensor:
-        return functional.normalize((patches - self.centre) @ self.whitening, dim=-1)
+        return functional.normalize(product(patches - self.centre, self.whitening), dim=-1)
 
     def fit(self, patches: Tensor, random: torch.Generator) -> None:
         patches = patches.to(self.centre)
@@ -146,10 +147,11 @@ class Patches(Stream):
         by_recording = Ragged(np.bincount(tiles[:, 4], minlength=len(batch)), batch.device)
 
         def sums(view: View, dictionary: Dictionary) -> Tensor:
-            atoms = dictionary.atoms.float()
+            atoms = dictionary.atoms.T.float().contiguous().T
 
             def of_tiles(block: slice) -> Tensor:
-                cosines = dictionary.directions(spectrogram.patches(view, rows[block])) @ atoms
+                directions = dictionary.directions(spectrogram.patches(view, rows[block]))
+                cosines = product(directions, atoms)
                 return (weights[block] @ cosines.clamp_(min=THRESHOLD))[:, 0]
 
             return by_recording.sum(

@@ -2,7 +2,7 @@ import copy
 import pickle
 import socket
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
