@@ -20,7 +20,7 @@ FOLDER = Path(__file__).parent
 CONFIG_MODULE = "gpuprof.conf"
 CONFIG_NAME = "config"
 GROUPS = ("features", "system", "experiment")
-PATH_KEYS = ("labels", "match")
+PATH_KEYS = ("labels", "match", "segments", "tier")
 """Keys that say how the corpus is read, once for a whole sweep. Their values are taken as typed,
 since Hydra's grammar rejects or splits many file names."""
 
@@ -46,8 +46,8 @@ def configure(
         words.append(f"{key}={_as_word(features)}")
     # Hydra is slow to import, and its files add nothing to the defaults but the system's.
     config = load_config(words) if words or training else Config()
-    if training and config.keep:
-        raise UsageError("keep= is for profile, extract and tracks")
+    if config.tier is not None and not config.segments:
+        raise UsageError("tier= names a tier of the TextGrids that segments= gives")
     if training and (config.shard or config.pool):
         raise UsageError("shard= is for profile, extract and tracks, and pool= for profile")
     if config.traits is not None and not training:

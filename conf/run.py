@@ -26,6 +26,9 @@ class RunSettings:
     labels: str | None = None
     # How that table names recordings: auto, file, speaker, name, top, folder, or folder:N.
     match: str = "auto"
+    # An RTTM or TextGrid file, or a folder of them, that cuts the recordings, and the tier to take.
+    segments: str | None = None
+    tier: str | None = None
     # The labels to learn besides gender; by default every numeric column that is no bookkeeping.
     # One that holds text is a set of classes.
     traits: list[str] | None = None

@@ -146,6 +146,8 @@ def train(
     if labels is not None and not in_memory:
         settings["labels"] = labels
     config = configure(overrides, settings, training=True)
+    if config.keep:
+        raise UsageError("keep= carries columns to a table of results, and train writes none")
     if config.features.streams != FeatureSettings().streams:
         logger.warning("system= chooses the streams to train on: features= is unused.")
     folder = None if output is None else Path(output).expanduser()
@@ -200,7 +202,10 @@ def _job(
     """Checks the output's name and the inputs before a model is opened or downloaded."""
     if output is not None:
         check_format(Path(output))
-        refuse_inputs(Path(output).expanduser(), [*inputs.paths, *filter(None, [config.labels])])
+        refuse_inputs(
+            Path(output).expanduser(),
+            [*inputs.paths, *filter(None, [config.labels, config.segments])],
+        )
     recordings = inputs.recordings(config)
     return Tabulation(product(), recordings, config, inputs.audio if inputs.arrays else None)
 

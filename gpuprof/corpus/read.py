@@ -21,6 +21,7 @@ from gpuprof.corpus.layouts.shards import list_shards
 from gpuprof.corpus.manifest import read_manifest
 from gpuprof.corpus.matching import apply_labels
 from gpuprof.corpus.people import corpus_names, folder_corpus, warn_of_doubts
+from gpuprof.corpus.segments import WITHIN, cut_by_segments
 from gpuprof.corpus.sheets.formats import is_table, read_sheet
 from gpuprof.corpus.sheets.sheet import Sheet
 from gpuprof.errors import AudioError, UsageError
@@ -39,6 +40,7 @@ def read_recordings(
     *,
     strict: bool = True,
     given: bool = False,
+    segments: tuple[str, str | None] | None = None,
 ) -> pa.Table:
     """One row for each recording, in input order: `columns.SCHEMA`, then a column for each trait.
 
@@ -49,17 +51,25 @@ def read_recordings(
         match: how that table names the recordings, as the setting of this name says.
         strict: refuse a label that cannot be read. Otherwise it is null, with a warning.
         given: also return the input's other columns, for `with_traits` or `with_kept`.
+        segments: the RTTM or TextGrid files that cut the recordings, and the tier to take.
     """
     if isinstance(inputs, Sheet):
         table = in_corpus(read_manifest(inputs, "", strict), "")
     else:
         table = _read_paths([inputs] if isinstance(inputs, str | os.PathLike) else inputs, strict)
+    within = None
+    if segments:
+        table = cut_by_segments(table, *segments)
+        table, within = table.drop_columns(WITHIN), table[WITHIN]
     if labels is not None:
         path = os.fsdecode(labels)
         table = apply_labels(table, read_sheet(path), os.path.dirname(path), match, strict)
     named = {"id": _unique(table["id"]), "corpus": corpus_names(table["corpus"])}
     table = recordings(columns_of(table) | named)
     warn_of_doubts(table)
+    if within is not None:
+        own = pc.binary_join_element_wise(table["corpus"], within, "/")
+        table = recordings(columns_of(table) | {"corpus": pc.coalesce(own, table["corpus"])})
     return table if given else table.select([*SCHEMA.names, *traits(table)])
 
 
@@ -81,8 +91,14 @@ def read_labelled(
     inputs: Corpus, settings: RunSettings, learnt: Mapping[str, Sequence[str]] | None = None
 ) -> pa.Table:
     """The recordings with the traits to learn, or with those that a model has `learnt`."""
-    table = read_recordings(inputs, settings.labels, settings.match, given=True)
-    return with_traits(table, settings.traits, learnt)
+    return with_traits(read_as_set(inputs, settings, strict=True), settings.traits, learnt)
+
+
+def read_as_set(inputs: Corpus, settings: RunSettings, strict: bool) -> pa.Table:
+    """With the labels and segments that the settings name, and every column that is given."""
+    segments = (settings.segments, settings.tier) if settings.segments else None
+    labels, match = settings.labels, settings.match
+    return read_recordings(inputs, labels, match, strict=strict, given=True, segments=segments)
 
 
 def _kind(path: str) -> str:

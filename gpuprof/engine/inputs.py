@@ -14,8 +14,9 @@ from gpuprof.audio.arrays import from_arrays
 from gpuprof.audio.waveform import Audio
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.choosing import with_kept
-from gpuprof.corpus.columns import recordings
-from gpuprof.corpus.read import Corpus, read_recordings
+from gpuprof.corpus.columns import KEPT, columns_of, recordings
+from gpuprof.corpus.read import Corpus, read_as_set
+from gpuprof.corpus.segments import LABEL
 from gpuprof.corpus.sheets.formats import from_frame
 from gpuprof.corpus.sheets.sheet import Sheet
 from gpuprof.errors import AudioError, UsageError
@@ -71,14 +72,16 @@ class Inputs:
     def recordings(self, settings: RunSettings) -> pa.Table:
         """With the columns to keep. Arrays have their position for an id, and no path."""
         if not self.arrays:
-            labels, match = settings.labels, settings.match
-            table = read_recordings(self.corpus, labels, match, strict=False, given=True)
-        elif settings.labels is not None:
-            raise UsageError("labels= matches files by name, and arrays have none")
+            table = read_as_set(self.corpus, settings, strict=False)
+        elif settings.labels is not None or settings.segments:
+            raise UsageError("labels= and segments= match files by name, and arrays have none")
         else:
             names = [*map(str, range(len(self.arrays)))]
             table = recordings({"id": names, "path": [None] * len(names)})
-        return with_kept(table, settings.keep)
+        kept = with_kept(table, settings.keep)
+        if settings.segments and LABEL in table.column_names:
+            kept = recordings(columns_of(kept) | {KEPT + "label": table[LABEL]})
+        return kept
 
     def audio(self, recordings: pa.Table) -> Iterator[Audio]:
         """The arrays of these rows."""

@@ -1,12 +1,15 @@
 """A Kaldi data directory: `wav.scp`, and perhaps `segments`, `utt2spk`, `spk2age` and so on."""
 
 import os
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.names import on_disk, printable
+from gpuprof.corpus.annotations import nist_channels
 from gpuprof.corpus.columns import BODY_TRAITS, recordings
 from gpuprof.corpus.cuts import read_cuts
 from gpuprof.corpus.labels import read_labels
@@ -26,9 +29,14 @@ def read_kaldi(folder: str, strict: bool) -> pa.Table:
     paths = pc.if_else(is_command, entries, resolve(entries.fill_null(""), _root(folder, entries)))
     faults = problems(listed, pc.if_else(entries.is_null(), "the path is empty", None))
     faults = pc.coalesce(faults, pc.if_else(is_command, COMMAND, None))
-    columns = {"id": names, "path": paths, "problem": faults}
+    columns = {
+        "id": names,
+        "path": paths,
+        "problem": faults,
+        "channel": _sides(folder, names, paths),
+    }
     if os.path.exists(os.path.join(folder, "segments")):
-        columns = _segments(folder, listed, paths, faults)
+        columns = _segments(folder, listed, columns)
     columns["path"] = columns["path"].fill_null("")
     columns |= _labels(folder, "utt2spk", "speaker", columns["id"], strict)
     for label in LABELS:
@@ -70,7 +78,27 @@ def _lookup(sheet: Sheet, keys: pa.Array, strict: bool) -> pa.Array:
     return pc.index_in(keys, names, skip_nulls=True)
 
 
-def _segments(folder: str, listed: Sheet, paths: pa.Array, faults: pa.Array) -> dict[str, pa.Array]:
+def _sides(folder: str, names: pa.Array, paths: pa.Array) -> pa.Array:
+    """The channel of each recording, unless `wav.scp` gives a file made of that channel alone."""
+    if not os.path.exists(os.path.join(folder, "reco2file_and_channel")):
+        return pa.nulls(len(names), pa.int64())
+    sheet = _read_fields(folder, "reco2file_and_channel", "key", "file", "side")
+    keys, files, sides = (column.cells for column in sheet.columns)
+    numbers, rows = nist_channels(sides.drop_null().to_pylist()), pc.index_in(names, keys)
+    uses = Counter(paths.to_pylist())
+    listed = zip(
+        *(own.to_pylist() for own in (paths, files.take(rows), sides.take(rows))), strict=True
+    )
+    return pa.array(
+        [
+            numbers.get(side) if path and (uses[path] > 1 or Path(path).stem == file) else None
+            for path, file, side in listed
+        ],
+        pa.int64(),
+    )
+
+
+def _segments(folder: str, listed: Sheet, whole: dict[str, pa.Array]) -> dict[str, pa.Array]:
     sheet = _read_fields(folder, "segments", "id", "recording", "start", "end", "channel")
     names, recording, _, written_end, written_channel = (column.cells for column in sheet.columns)
     rows = _lookup(listed, recording, strict=True)
@@ -79,9 +107,13 @@ def _segments(folder: str, listed: Sheet, paths: pa.Array, faults: pa.Array) -> 
     unread = pc.and_(written_channel.is_valid(), channel.is_null())
     causes = pc.if_else(unread, "what follows the end is not a channel", causes)
     causes = pc.if_else(rows.is_null(), "its recording is not in wav.scp", causes)
-    problem = pc.coalesce(problems(sheet, causes), faults.take(rows))
-    cuts = {"start": start, "end": end, "channel": channel}
-    return {"id": names, "path": paths.take(rows), "problem": problem, **cuts}
+    problem = pc.coalesce(problems(sheet, causes), whole["problem"].take(rows))
+    cuts = {
+        "start": start,
+        "end": end,
+        "channel": pc.coalesce(channel, whole["channel"].take(rows)),
+    }
+    return {"id": names, "path": whole["path"].take(rows), "problem": problem, **cuts}
 
 
 def _labels(
