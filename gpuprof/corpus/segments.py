@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 LABEL, WITHIN = GIVEN + "label", "within"
 """A TextGrid's text; and the recording within which a speaker's name holds."""
 UNLISTED = "missing: segments= gives no segment of this recording"
+NO_STRETCH = (None,)
 
 Name = tuple[str, ...]
 """A file's name without its suffix, then the folders above it, from the inside out."""
@@ -38,19 +39,17 @@ def cut_by_segments(table: pa.Table, source: str, tier: str | None) -> pa.Table:
     _check_matches(files, matched, sum(map(len, annotated.values())), source)
     found = [annotated[name[0]][name] if name else [] for name in matched]
     rows = np.repeat(np.arange(len(table)), [len(own) or 1 for own in found])
-    stretches: list[Stretch | None] = []
-    for own in found:
-        stretches += own or [None]
+    cuts: list[Stretch | None] = [cut for own in found for cut in own or NO_STRETCH]
     columns = columns_of(table.take(rows))
 
     def field(name: str, kind: pa.DataType) -> pa.Array:
-        return pa.array([stretch and getattr(stretch, name) for stretch in stretches], kind)
+        return pa.array([cut and getattr(cut, name) for cut in cuts], kind)
 
     ids, speakers = columns["id"].to_pylist(), field("speaker", pa.string())
     columns[WITHIN] = pc.if_else(speakers.is_valid(), columns["id"], None)
     columns["id"] = [
         f"{name}@{own.start:.3f}-{own.end:.3f}" if own else name
-        for name, own in zip(ids, stretches, strict=True)
+        for name, own in zip(ids, cuts, strict=True)
     ]
     columns |= {name: field(name, pa.float64()) for name in ("start", "end")}
     columns["speaker"] = pc.coalesce(speakers, columns["speaker"])
