@@ -1,17 +1,19 @@
 """Decoding against plain soundfile, and what the check for speech makes of real clips.
 
-python -m gpuprof.benchmarks.reading speed|verdicts CORPUS...
+python -m gpuprof.benchmarks.reading speed|verdicts|hum CORPUS...
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, product
 
+import numpy as np
 import soundfile
 import torch
 from torch import Tensor
 
+import gpuprof
 from gpuprof.audio.decode import Source
 from gpuprof.audio.pool import DecoderPool
 from gpuprof.audio.quality import assess
@@ -19,8 +21,10 @@ from gpuprof.audio.waveform import Decoded, load
 from gpuprof.benchmarks.clips import CLIPS_PER_BATCH, cpu_batches
 from gpuprof.benchmarks.timing import rate
 from gpuprof.corpus.read import read_recordings, sources
+from gpuprof.units import SAMPLE_RATE, Decibels, Hertz
 
 TIMED_FILES = 300
+HUM: Decibels = -14.0
 
 
 def _with_noise(waveform: Tensor, snr: float) -> Tensor:
@@ -36,17 +40,45 @@ CONDITIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def report_verdicts(corpus: str, files: list[Source]) -> None:
-    counts: dict[str, Counter[str]] = {name: Counter() for name in CONDITIONS}
+def _with_hum(waveform: Tensor, mains: Hertz) -> Tensor:
+    """Eleven falling harmonics, a little off pitch."""
+    harmonics = torch.arange(1, 12)[:, None]
+    cycles = 1.004 * mains * torch.arange(len(waveform), dtype=torch.float64) / SAMPLE_RATE
+    hum = ((2 * torch.pi * harmonics * cycles + harmonics**2).sin() / harmonics).sum(0).float()
+    return waveform + hum * (waveform.std() / hum.std() * 10 ** (HUM / 20))
+
+
+def _waveforms(files: list[Source]) -> Iterator[list[Tensor]]:
     remaining = map(load, files)
     while decoded := list(islice(remaining, CLIPS_PER_BATCH)):
-        waveforms = [recording.waveform() for recording in decoded]
-        for name, change in CONDITIONS.items():
-            (batch,) = cpu_batches([*map(change, waveforms)])
-            result = assess(batch)
-            counts[name].update([*result.status, *(f for flags in result.flags for f in flags)])
-    for name, count in counts.items():
-        print(f"{corpus}, {len(files)} clips, {name}: {dict(count.most_common())}")
+        yield [recording.waveform() for recording in decoded]
+
+
+def report_verdicts(corpus: str, files: list[Source]) -> None:
+    counts: dict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
+    for waveforms in _waveforms(files):
+        for name, speech_only in product(CONDITIONS, (False, True)):
+            (batch,) = cpu_batches([*map(CONDITIONS[name], waveforms)])
+            result = assess(batch, speech_only=speech_only)
+            counts[name, speech_only].update(chain(result.status, *result.flags))
+    for (name, speech_only), count in counts.items():
+        heard = "for a model" if speech_only else "any sound"
+        print(f"{corpus}, {len(files)} clips, {name}, {heard}: {dict(count.most_common())}")
+
+
+def report_hum(corpus: str, files: list[Source]) -> None:
+    """How often the median F0 stays within 5% of the clean clip's."""
+
+    def medians(waveforms: list[Tensor], remove_hum: bool = True) -> np.ndarray:
+        frames = gpuprof.tracks(waveforms, sample_rate=SAMPLE_RATE, remove_hum=remove_hum)
+        return frames.groupby("id").f0.median().to_numpy()
+
+    clips = [*chain(*_waveforms(files[:: -(-len(files) // TIMED_FILES)]))]
+    clean = medians(clips)
+    for mains, removed in product((50, 60), (False, True)):
+        found = medians([_with_hum(clip, mains) for clip in clips], removed)
+        share = np.mean(abs(found / clean - 1) < 0.05)
+        print(f"{corpus}, {len(clips)} clips, {mains} Hz, remove_hum={removed}: {share:.1%}")
 
 
 def report_speed(corpus: str, files: list[Source]) -> None:
@@ -66,7 +98,7 @@ def report_speed(corpus: str, files: list[Source]) -> None:
 
 @torch.inference_mode()
 def main(arguments: Sequence[str] | None = None) -> None:
-    reports = {"speed": report_speed, "verdicts": report_verdicts}
+    reports = {"speed": report_speed, "verdicts": report_verdicts, "hum": report_hum}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", choices=reports)
     parser.add_argument("corpora", nargs="+")

@@ -22,6 +22,8 @@ class RunSettings:
     batch_seconds: float | None = None
     # Seconds of speech under which a recording is `too_short`; by default the quality check's own.
     min_speech: float | None = None
+    # Subtracts mains hum and other steady tones from under a voice.
+    remove_hum: bool = True
     # A table of labels by speaker or file.
     labels: str | None = None
     # How that table names recordings: auto, file, speaker, name, top, folder, or folder:N.

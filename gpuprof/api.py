@@ -63,7 +63,7 @@ def profile(
 def profiling(
     inputs: Inputs, output: File | None, model: ModelName | Model | None, config: Config
 ) -> Tabulation:
-    if config.features != FeatureSettings():
+    if config.features != FeatureSettings(speech_only=config.features.speech_only):
         logger.warning("A model keeps the feature settings it was trained with: yours are unused.")
     return _job(inputs, output, config, lambda: Profiling(open_model(model, config), config))
 

@@ -51,17 +51,18 @@ class _Measures(NamedTuple):
 
 
 def assess(
-    batch: Batch, min_speech: Seconds | None = None, speech_only: bool = False
+    batch: Batch, min_speech: Seconds | None = None, speech_only: bool = False, dehum: bool = True
 ) -> Assessment:
     """Takes out hum, and judges each recording whatever its gain and the silence around it.
 
     Args:
         min_speech: less is `too_short`; by default `MIN_SPEECH`.
         speech_only: also silences sounds that are not speech, and accepts no other sound.
+        dehum: false leaves hum where it is.
     """
     least = MIN_SPEECH if min_speech is None else min_speech
     heard = keep_speech(batch) if speech_only else np.ones(len(batch), bool)
-    hummed = remove_hum(batch)
+    hummed = remove_hum(batch) if dehum else np.zeros(len(batch), bool)
     if batch.frames.total:
         speech = speech_frames(batch)[0].lengths / FRAME_RATE
         values = to_host(torch.stack([*_peaks(batch), batch.dc, *character(batch)], 1))

@@ -41,6 +41,7 @@ class Analysis(nn.Module):
         self.compute = compute
         self.kernels, self.min_speech = settings.kernels, settings.min_speech
         self.speech_only = getattr(compute, "speech_only", False)
+        self.remove_hum = settings.remove_hum
 
     @torch.no_grad()
     @full_precision()
@@ -74,7 +75,7 @@ class Analysis(nn.Module):
             return None, Assessment([], [], np.zeros(0), [])
         batch = Batch(given, device, self.kernels)
         given.clear()
-        assessment = assess(batch, self.min_speech, self.speech_only)
+        assessment = assess(batch, self.min_speech, self.speech_only, self.remove_hum)
         ok = np.flatnonzero([status == "ok" for status in assessment.status])
         return batch if len(ok) == len(batch) else batch.only(ok) if len(ok) else None, assessment
 
@@ -88,7 +89,8 @@ class Analysis(nn.Module):
 
     def identity(self) -> Sequence[object]:
         """All but the audio and the code that decides its rows."""
-        return self.compute.fingerprint(), self.kernels, self.min_speech, self.speech_only
+        hearing = self.min_speech, self.speech_only, self.remove_hum
+        return self.compute.fingerprint(), self.kernels, *hearing
 
 
 def _spread_out(values: Tensor, ok: np.ndarray) -> Tensor:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.conf.run import RunSettings
+from gpuprof.conf.schema import Config
 from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.outcome import Outcome, named
@@ -72,9 +73,11 @@ class Extraction(Product):
 class Profiling(Product):
     compute: Model
 
-    def __init__(self, model: Model, settings: RunSettings) -> None:
+    def __init__(self, model: Model, config: Config) -> None:
         model.fetch()  # Once and now, not in every thread's first batch.
-        super().__init__(model, settings)
+        super().__init__(model, config)
+        if config.features.speech_only is not None:
+            self.speech_only = config.features.speech_only
 
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
         """What the model gives as true or false is a flag."""

@@ -65,6 +65,13 @@ def test_a_profile_is_of_the_speech_alone_and_extract_measures_any_sound():
     assert set(measured.status) == {"ok"}
 
 
+def test_a_model_can_be_told_to_hear_any_sound(caplog):
+    settings = {"model": "classic", "overrides": ["features.speech_only=false"]}
+    assert gpuprof.profile(tune(5), sample_rate=16_000, **settings).status[0] == "ok"
+    assert gpuprof.Profiler(sample_rate=16_000, **settings)(tune(5))["age"].isfinite().all()
+    assert "unused" not in caplog.text
+
+
 @pytest.mark.parametrize("on_vowels", [False, True])
 def test_a_model_hears_what_it_was_trained_on(tmp_path, caplog, on_vowels):
     rows = []

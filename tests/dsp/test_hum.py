@@ -72,3 +72,11 @@ def test_pitch_tracks_ignore_hum_and_the_row_is_flagged():
         "",
         "hum",
     ]
+
+
+def test_hum_can_be_left_in():
+    clips = [SPEECH, SPEECH + hum(len(SPEECH))]
+    found = gpuprof.extract(clips, sample_rate=16_000, features="egemaps", remove_hum=False)
+    assert set(found["flags"]) == {""}
+    added = 10 * np.log10(1 + 10 ** (-14 / 10))
+    assert found.equivalentSoundLevel_dBp.diff()[1] == pytest.approx(added, abs=0.03)

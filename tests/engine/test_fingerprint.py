@@ -6,7 +6,7 @@ import soundfile
 
 from gpuprof import source
 from gpuprof.audio.augment import Augmentation
-from gpuprof.conf.schema import FeatureSettings
+from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.device import CPU
 from gpuprof.engine import fingerprint
@@ -28,7 +28,7 @@ MODULES = {
         )
         for name in SIGNAL_STREAMS
     },
-    "classic": lambda: Profiling(load_model("classic"), on_cpu()),
+    "classic": lambda: Profiling(load_model("classic"), Config(device="cpu")),
     "tracks": lambda: Tracking(FrameTracks(FeatureSettings(["egemaps"])), on_cpu()),
 }
 
