@@ -37,7 +37,8 @@ def full_precision() -> Iterator[None]:
 def _switch_off() -> None:
     backends: Any = torch.backends
     products = [backends.cuda.matmul, backends.mkldnn.matmul]
-    switches = [*products, backends.cudnn.conv, backends.mkldnn.conv]
+    layers = [backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.conv, backends.mkldnn.rnn]
+    switches = [*products, *layers]
     reduced = [switch for switch in switches if switch.fp32_precision in ("tf32", "bf16")]
     for switch in reduced:
         _undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)

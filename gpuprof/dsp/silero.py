@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from gpuprof.dsp.batch import Batch, shared
-from gpuprof.dsp.device import constant, to_device
+from gpuprof.dsp.device import constant, is_gpu, to_device
 from gpuprof.dsp.product import product
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.dsp.spectrum import power_spectrum
@@ -58,7 +58,10 @@ def _recurrent(device: torch.device) -> nn.LSTM:
         names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         state = {f"{name}_l0": _weights()[f"lstm_cell.{name}"] for name in names}
         layer.load_state_dict(state, assign=True)
-        return layer.requires_grad_(False).eval().to(device)
+        layer.requires_grad_(False).eval().to(device)
+    if is_gpu(device):  # cuDNN repacks the weights there, and other streams will read them.
+        torch.cuda.synchronize(device)
+    return layer
 
 
 @shared

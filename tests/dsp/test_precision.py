@@ -17,7 +17,7 @@ def state():
         older = torch.get_float32_matmul_precision()
     except RuntimeError:
         older = None
-    switches = b.cuda.matmul, b.cudnn.conv, b.mkldnn.matmul
+    switches = b.cuda.matmul, b.cudnn.conv, b.cudnn.rnn, b.mkldnn.matmul, b.mkldnn.rnn
     return older, [switch.fp32_precision for switch in switches], b.cuda.cudnn_sdp_enabled()
 for choice in (
     "b.cuda.matmul.allow_tf32 = True",

@@ -15,7 +15,10 @@ from gpuprof.audio.transfer import waveforms
 from gpuprof.audio.waveform import Decoded
 from gpuprof.conf.run import RunSettings
 from gpuprof.conf.schema import FeatureSettings
+from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import CPU, to_host
+from gpuprof.dsp.precision import full_precision
+from gpuprof.dsp.silero import speech_probability
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.cache_store import cache_home
 from gpuprof.engine.devices.memory import is_out_of_memory
@@ -31,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 STREAMS = ("formants", "harmonics", "egemaps", "functionals", "voice")
 """Between them they launch every kernel."""
+DETECTOR = "speech detector"
 PACKAGES = ("torch", "numba", "numba-cuda", "numpy", "nvidia-nvvm", "nvidia-cuda-nvcc-cu12")
 DRIVER_RELEASE = Path("/proc/driver/nvidia/version")
 CLIP_RATE = 24_000
@@ -76,6 +80,7 @@ def compare(analysis: Analysis, device: torch.device) -> dict[str, float]:
     """The share of values that are the CPU's: for each stream, and for each kernel on its own."""
     clips = [_clip()]
     shares = agreement(analysis, clips, device)
+    shares[DETECTOR] = float(_same(_heard(clips, device), _heard(clips, CPU)).mean())
     # A kernel may decide too few of a stream's values to show in them.
     for launch in record(lambda: analysis.analyse(waveforms(clips, CPU), CPU)):
         name, tensors = launch.kernel.name, filter(torch.is_tensor, launch.arguments)
@@ -87,6 +92,12 @@ def compare(analysis: Analysis, device: torch.device) -> dict[str, float]:
                 share = float(_same(found, expected)[written].mean())
                 shares[name] = min(share, shares.get(name, 1))
     return shares
+
+
+@full_precision()
+def _heard(clips: Sequence[Decoded], device: torch.device) -> Tensor:
+    given = [waveform for waveform in waveforms(clips, device) if waveform is not None]
+    return speech_probability(Batch(given, device))[1].logit(1e-6)
 
 
 def _same(found: Tensor, expected: Tensor) -> np.ndarray:

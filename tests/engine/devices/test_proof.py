@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from gpuprof.conf.schema import FeatureSettings
+from gpuprof.dsp import silero
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.devices import proof
 from gpuprof.engine.devices.choice import obstacle
@@ -50,7 +51,7 @@ def test_rounding_does_not_fail_a_card(analysis, monkeypatch, seed):
     monkeypatch.setattr(Analysis, "usable", rounded_usable)
     monkeypatch.setattr(Launch, "replay", rounded_replay)
     shares = proof.compare(analysis, CARD)
-    assert set(shares) == {*KERNELS, *proof.STREAMS}
+    assert set(shares) == {*KERNELS, *proof.STREAMS, proof.DETECTOR}
     assert min(shares.values()) > 0.95
 
 
@@ -76,6 +77,14 @@ def test_a_fault_in_torchs_own_work_is_found(analysis, monkeypatch):
 
     monkeypatch.setattr(proof, "waveforms", garbled)
     assert min(proof.compare(analysis, CARD).values()) < proof.LEAST_AGREEMENT
+
+
+def test_a_fault_in_the_speech_detector_is_found(analysis, monkeypatch):
+    layer = silero._recurrent(torch.device("cpu"))
+    layers = iter([lambda steps: (0.9 * layer(steps)[0],), layer])
+    monkeypatch.setattr(silero, "_recurrent", lambda _: next(layers))
+    shares = proof.compare(analysis, CARD)
+    assert [name for name in shares if shares[name] < proof.LEAST_AGREEMENT] == [proof.DETECTOR]
 
 
 @pytest.mark.cuda
