@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, product
 
 import numpy as np
+import pandas as pd
 import soundfile
 import torch
 from torch import Tensor
@@ -71,7 +72,7 @@ def report_hum(corpus: str, files: list[Source]) -> None:
 
     def medians(waveforms: list[Tensor], remove_hum: bool = True) -> np.ndarray:
         frames = gpuprof.tracks(waveforms, sample_rate=SAMPLE_RATE, remove_hum=remove_hum)
-        return frames.groupby("id").f0.median().to_numpy()
+        return pd.DataFrame(frames).groupby("id").f0.median().to_numpy()
 
     clips = [*chain(*_waveforms(files[:: -(-len(files) // TIMED_FILES)]))]
     clean = medians(clips)
