@@ -93,7 +93,8 @@ def _nearest(name: Name, annotated: dict[str, dict[Name, list[Stretch]]], file: 
         return sum(takewhile(bool, map(str.__eq__, name, other)))
 
     shared = {own: depth(own) for own in annotated.get(name[0], ())}
-    best = [own for own, count in shared.items() if count == max(shared.values())]
+    most = max(shared.values(), default=0)
+    best = [own for own, count in shared.items() if count == most]
     if len(best) > 1:
         folders = " and ".join("/".join(reversed(own[1:3])) for own in best[:2])
         raise UsageError(f"segments= has {name[0]} in both {folders}: which is of {file}?")
