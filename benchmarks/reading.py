@@ -22,6 +22,7 @@ from gpuprof.audio.waveform import Decoded, load
 from gpuprof.benchmarks.clips import CLIPS_PER_BATCH, cpu_batches
 from gpuprof.benchmarks.timing import rate
 from gpuprof.corpus.read import read_recordings, sources
+from gpuprof.dsp.synthesis import hum
 from gpuprof.units import SAMPLE_RATE, Decibels, Hertz
 
 TIMED_FILES = 300
@@ -42,11 +43,9 @@ CONDITIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def _with_hum(waveform: Tensor, mains: Hertz) -> Tensor:
-    """Eleven falling harmonics, a little off pitch."""
-    harmonics = torch.arange(1, 12)[:, None]
-    cycles = 1.004 * mains * torch.arange(len(waveform), dtype=torch.float64) / SAMPLE_RATE
-    hum = ((2 * torch.pi * harmonics * cycles + harmonics**2).sin() / harmonics).sum(0).float()
-    return waveform + hum * (waveform.std() / hum.std() * 10 ** (HUM / 20))
+    """A little off pitch."""
+    added = torch.from_numpy(hum(len(waveform), 1.004 * mains)).float()
+    return waveform + added * waveform.std() * 10 ** (HUM / 20)
 
 
 def _waveforms(files: list[Source]) -> Iterator[list[Tensor]]:

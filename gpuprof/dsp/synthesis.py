@@ -171,6 +171,15 @@ def utterance(voice: Voice, seconds: Seconds, seed: int = 0, snr: Decibels = 50.
     return _record(sound, f0, formants, loudness > 0, snr, random)
 
 
+def hum(length: int, hertz: Hertz, harmonics: int = 11, drift: float = 0.0) -> np.ndarray:
+    """Falling harmonics with an RMS of 1, whose pitch moves by `drift` Hz a second."""
+    time = np.arange(length) / SAMPLE_RATE
+    cycles = hertz * time + drift * time**2 / 2
+    orders = np.arange(1, harmonics + 1)[:, None]
+    wave = (np.sin(2 * np.pi * orders * cycles + orders**2) / orders).sum(0)
+    return wave / wave.std()
+
+
 def population(count: int, seed: int = 0) -> list[Person]:
     """Women and men in turn, aged 6 to 80. Tract length follows height, and pitch follows age."""
     random, people = np.random.default_rng(seed), []

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuprof
+from gpuprof.dsp import synthesis
 from gpuprof.dsp.hum import remove_hum
 from gpuprof.dsp.mel import mel_power
 from gpuprof.dsp.synthesis import Voice, utterance, vowel
@@ -14,10 +15,8 @@ SPEECH = utterance(Voice(210), 4, 0).samples
 
 
 def hum(length, hertz=50.0, harmonics=11, level=-14, drift=0.0):
-    time = np.arange(length) / 16_000
-    cycles = hertz * time + drift * time**2 / 2
-    wave = sum(np.sin(2 * np.pi * k * cycles + k * k) / k for k in range(1, harmonics + 1))
-    return (wave / wave.std() * SPEECH.std() * 10 ** (level / 20)).astype(np.float32)
+    wave = synthesis.hum(length, hertz, harmonics, drift)
+    return (wave * SPEECH.std() * 10 ** (level / 20)).astype(np.float32)
 
 
 def samples_of(batch, row=0):
