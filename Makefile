@@ -8,7 +8,7 @@ PYTEST := pytest -n 2 --dist loadfile
 # Two test processes share the cores, so torch's idle threads must not spin.
 test test-edge: export OMP_WAIT_POLICY := PASSIVE
 
-.PHONY: install demo test test-edge lint results classic best
+.PHONY: install demo test test-edge lint results classic best voiceprints
 
 install: .venv/installed
 
@@ -32,6 +32,11 @@ results: .venv/installed
 
 classic best: .venv/installed
 	$(BIN)/gpuprof train $(DATA)/commonvoice $(DATA)/speechocean762 system=$@ -o gpuprof/models/bundled/$@
+
+voiceprints: .venv/installed
+	$(BIN)/python -m gpuprof.training.voiceprints $(DATA)/commonvoice $(DATA)/speechocean762 \
+		$(DATA)/commonvoice-english/*.csv $(DATA)/saarbruecken/speakers.csv \
+		-o gpuprof/voices/voiceprints.safetensors
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.batch import GUARD, pack
 from gpuprof.dsp.device import CPU, is_gpu
-from gpuprof.engine.analysis import Analysed
+from gpuprof.engine.analysis import Analysed, Hints
 from gpuprof.engine.outcome import Outcome
 from gpuprof.engine.products import Product
 from gpuprof.engine.resume import write
@@ -42,13 +42,16 @@ class StandIn(Product):
         self.row = product.analyse([torch.from_numpy(clip)], CPU).values
         self.widths, self._tabulate = product.widths, product.tabulate
 
-    def analyse(self, waveforms: list[Tensor | None], device: torch.device) -> Analysed:
+    def analyse(
+        self, waveforms: list[Tensor | None], device: torch.device, hints: Hints = ()
+    ) -> Analysed:
         given = [waveform for waveform in waveforms if waveform is not None]
         count = len(given)
         pack(given, np.full(count, GUARD), device)
         if is_gpu(device):
             torch.cuda.current_stream().synchronize()
-        assessment = Assessment(["ok"] * count, [None] * count, np.full(count, CLIP), [()] * count)
+        ones = np.ones(count)
+        assessment = Assessment(["ok"] * count, [None] * count, CLIP * ones, [()] * count, ones)
         values = {name: v.repeat_interleave(len(waveforms), 0) for name, v in self.row.items()}
         return Analysed(assessment, values, None)
 

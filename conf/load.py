@@ -50,6 +50,8 @@ def configure(
         raise UsageError("tier= names a tier of the TextGrids that segments= gives")
     if training and (config.shard or config.pool):
         raise UsageError("shard= is for profile, extract and tracks, and pool= for profile")
+    if training:
+        config.require_whole_recordings("of training or evaluation")
     if config.traits is not None and not training:
         raise UsageError("traits= is for train, evaluate and experiment")
     return config

@@ -8,6 +8,8 @@ from gpuprof.conf.streams import require
 
 LONGEST_BATCH_SECONDS = 36_000
 MOST_WORKERS = 1024
+ROWS = ("recording", "channel", "window", "voice", "turn")
+WINDOW_SECONDS = (0.01, 86_400)
 
 
 @dataclass
@@ -31,6 +33,11 @@ class RunSettings:
     # An RTTM or TextGrid file, or a folder of them, that cuts the recordings, and the tier to take.
     segments: str | None = None
     tier: str | None = None
+    # What one row of the output is: a recording, channel, window, voice or turn.
+    rows: str = "recording"
+    # With rows=window: seconds in each, by default 3; and from one start to the next.
+    window: float | None = None
+    hop: float | None = None
     # The labels to learn besides gender; by default every numeric column that is no bookkeeping.
     # One that holds text is a set of classes.
     traits: list[str] | None = None
@@ -76,8 +83,17 @@ class RunSettings:
             self.min_speech is None or self.min_speech >= 0,
             f"min_speech is {self.min_speech}: use 0 or more seconds",
         )
+        require(self.rows in ROWS, f"rows is {self.rows!r}: use one of {', '.join(ROWS)}")
+        least, most = WINDOW_SECONDS
+        for name, seconds in {"window": self.window, "hop": self.hop}.items():
+            if seconds is not None:
+                require(self.rows == "window", f"{name}= is a setting of rows=window only")
+                require(least <= seconds <= most, f"{name} is {seconds}: use {least} to {most} s")
         if self.shard is not None:
             parse_shard(self.shard)
+
+    def require_whole_recordings(self, user: str) -> None:
+        require(self.rows == "recording", f"rows= is a setting of profile and extract, not {user}")
 
 
 def _listed(value: Any) -> list[Any]:

@@ -31,7 +31,7 @@ from gpuprof.engine.tabulation import Tabulation
 from gpuprof.errors import UsageError
 from gpuprof.models.model import Model
 from gpuprof.output.destination import refuse_inputs
-from gpuprof.output.tables import check_format, read_csv
+from gpuprof.output.tables import check_output, read_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,6 +110,7 @@ def tracks(
     from gpuprof.output.plot import check_picture, plot_tracks
 
     config = configure(overrides, settings, features)
+    config.require_whole_recordings("of tracks")
     config.min_speech = config.min_speech or 0.0  # A frame's values need no more than the frame.
     given = Inputs.of(inputs, sample_rate)
     if plot is not None:
@@ -201,7 +202,7 @@ def _job(
 ) -> Tabulation:
     """Checks the output's name and the inputs before a model is opened or downloaded."""
     if output is not None:
-        check_format(Path(output))
+        check_output(Path(output), config.rows)
         refuse_inputs(
             Path(output).expanduser(),
             [*inputs.paths, *filter(None, [config.labels, config.segments])],

@@ -5,7 +5,6 @@ They are the modules that the engine runs over a corpus, with a `forward` for wa
 
 import copy
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,11 +24,10 @@ from gpuprof.engine.devices.memory import batch_seconds, within_memory
 from gpuprof.engine.inputs import Inputs
 from gpuprof.engine.loading import ModelName, open_extractor, open_model
 from gpuprof.engine.products import Extraction, Profiling
-from gpuprof.engine.workers.step import LEAST_SECONDS
+from gpuprof.engine.workers.items import batches, hint_of
 from gpuprof.errors import GpuprofError, UsageError
 from gpuprof.kernels.threads import spread, torch_threads
 from gpuprof.models.model import Model
-from gpuprof.units import Seconds
 
 Waveforms = Tensor | np.ndarray | Sequence[Any]
 Rated = list[tuple[Any, int]]
@@ -41,6 +39,7 @@ class _OnWaveforms(Analysis):
     place: Tensor
 
     def _settle(self, config: Config, sample_rate: int | None) -> None:
+        config.require_whole_recordings("of a module")
         self.compute = copy.deepcopy(self.compute)  # `.to` must not move what other calls share.
         self.config, self.sample_rate = config, sample_rate
         self.register_buffer("place", torch.empty(0), persistent=False)
@@ -54,7 +53,8 @@ class _OnWaveforms(Analysis):
         device, recordings = self.place.device, _recordings(waveforms, lengths, self.sample_rate)
         if is_gpu(device):
             resolve_device(str(device))
-        parts = _batches(recordings, self.config.batch_seconds or batch_seconds(self, device))
+        seconds = [max(samples.shape, default=0) / (rate or 1) for samples, rate in recordings]
+        parts = batches(seconds, self.config.batch_seconds or batch_seconds(self, device))
         found: dict[int, dict[str, Tensor]] = {}
 
         def analyse(part: slice) -> None:
@@ -64,12 +64,8 @@ class _OnWaveforms(Analysis):
                     raise GpuprofError(f"{device} has too little memory for recording {rows.start}")
                 found[rows.start] = values
 
-        if device == CPU:
-            with torch_threads(self.config.workers or torch.get_num_threads()):
-                spread(analyse, parts)
-        else:  # Other threads would not be on this stream.
-            for part in parts:
-                analyse(part)
+        with torch_threads(self.config.workers or torch.get_num_threads()):
+            spread(analyse, parts, here=device != CPU)
         blocks = [found[start] for start in sorted(found)]
         return {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]}
 
@@ -79,7 +75,9 @@ class _OnWaveforms(Analysis):
         if device != CPU and all(torch.is_tensor(s) and not s.is_cpu for s, _ in recordings):
             waveforms = from_tensors([(samples.to(device), rate) for samples, rate in recordings])
             return self.analyse(waveforms, device).values
-        return self.analyse(on_device([*from_arrays(recordings)], device), device).values
+        audio = [*from_arrays(recordings)]
+        given = on_device(audio, device)
+        return self.analyse(given, device, [*map(hint_of, audio, given)]).values
 
 
 def _recordings(waveforms: Waveforms, lengths: Any, sample_rate: int | None) -> Rated:
@@ -97,14 +95,6 @@ def _recordings(waveforms: Waveforms, lengths: Any, sample_rate: int | None) -> 
     ):
         raise UsageError("lengths must give each waveform's whole number of samples, less padding")
     return [(s[..., :count], rate) for (s, rate), count in zip(pairs, counts, strict=True)]
-
-
-def _batches(recordings: Rated, budget: Seconds) -> list[slice]:
-    """Runs of recordings that last about `budget` each."""
-    seconds = [max(samples.shape, default=0) / (rate or 1) for samples, rate in recordings]
-    numbers = np.cumsum(np.maximum(seconds, LEAST_SECONDS)) // budget
-    starts = np.unique(numbers, return_index=True)[1].tolist()
-    return [slice(*bounds) for bounds in pairwise([*starts, len(recordings)])]
 
 
 class Features(_OnWaveforms, Extraction):

@@ -7,6 +7,12 @@ Seconds: TypeAlias = float
 Decibels: TypeAlias = float
 Samples: TypeAlias = int
 
+ANY_PITCH: tuple[Hertz, Hertz] = (0.0, float("inf"))
 SAMPLE_RATE = 16_000
 HOP: Samples = 160
 FRAME_RATE = SAMPLE_RATE // HOP
+SIDE_RATE = 20
+"""How often in a second it is noted which channel stands out."""
+BRIEF: Seconds = 0.5
+"""A shorter segment is measured with `CONTEXT_FRAMES` either side of it."""
+CONTEXT_FRAMES = 30

@@ -55,11 +55,15 @@ def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(before)  # Also the default for threads started later.
 
 
-def spread(work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
-    """Runs `work` on every task, in any order."""
+def spread(work: Callable[[Task], object], tasks: Sequence[Task], here: bool = False) -> None:
+    """Runs `work` on every task, in any order.
+
+    Args:
+        here: in the calling thread alone, since others would not be on its CUDA stream.
+    """
     _watch_forks()
     workers = min(torch.get_num_threads(), len(tasks))
-    if workers <= 1:
+    if here or workers <= 1:
         for task in tasks:
             work(task)
         return

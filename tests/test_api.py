@@ -30,7 +30,7 @@ def train_small(folder, offset=0):
 def test_profile_has_the_promised_columns_and_nulls_for_a_bad_file(clips):
     table = gpuprof.profile(clips, model="classic")
     values = ["gender", "gender_probability", "age", "age_low", "age_high"]
-    assert list(table) == ROW + values
+    assert list(table) == [*ROW, *values, "voices"]
     assert list(table["status"]) == ["ok", "ok", "unreadable", "ok"]
     assert table[values].isna().all(axis=1).tolist() == [False, False, True, False]
     assert set(table["gender"].dropna()) <= {"female", "male"}

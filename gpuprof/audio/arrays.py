@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuprof.audio.decode import mono_blocks
+from gpuprof.audio.decode import Source, mono_blocks
 from gpuprof.audio.limits import check_format
 from gpuprof.audio.readers.reader import Reader
 from gpuprof.audio.waveform import Audio, Decoded, assemble
@@ -37,12 +37,13 @@ def check_array(samples: Any, is_real: bool, rate: Hertz) -> None:
         raise UsageError(f"an array needs its sample rate as a whole number of Hz, not {rate!r}")
 
 
-def from_array(values: Any, rate: Hertz) -> Decoded:
+def from_array(values: Any, rate: Hertz, channel: int | None = None) -> Decoded:
     """One recording from a NumPy array, a tensor on any device or a list. It is not changed.
 
     Args:
         values: shape (samples,), (samples, channels) or (channels, samples): the longer axis is
             time. Integers are scaled by their type.
+        channel: as in a `Source`.
     """
     if hasattr(values, "detach"):
         values = values.detach().cpu()
@@ -57,13 +58,13 @@ def from_array(values: Any, rate: Hertz) -> Decoded:
     samples = samples.reshape(len(samples), -1)
     if samples.shape[0] < samples.shape[1]:
         samples = samples.T
-    return assemble(mono_blocks(_ArrayReader(samples, int(rate))))
+    return assemble(mono_blocks(_ArrayReader(samples, int(rate)), Source("", channel=channel)))
 
 
-def from_arrays(recordings: Iterable[tuple[Any, Hertz]]) -> Iterator[Audio]:
+def from_arrays(recordings: Iterable[tuple[Any, ...]]) -> Iterator[Audio]:
     """`from_array` of each, or why it cannot be used."""
-    for values, rate in recordings:
+    for arguments in recordings:
         try:
-            yield from_array(values, rate)
+            yield from_array(*arguments)
         except AudioError as error:
             yield error

@@ -5,6 +5,7 @@ import math
 import os
 import stat
 from collections.abc import Generator, Iterator
+from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -15,19 +16,23 @@ from gpuprof.audio.names import on_disk
 from gpuprof.audio.readers.chain import ChainReader
 from gpuprof.audio.readers.pcm import PcmReader
 from gpuprof.audio.readers.reader import Reader, UnsuitableError
+from gpuprof.audio.readers.replay import Replay
 from gpuprof.audio.samples import Mixer
 from gpuprof.errors import AudioError
-from gpuprof.units import Samples, Seconds
+from gpuprof.units import BRIEF, CONTEXT_FRAMES, FRAME_RATE, Samples, Seconds
 
 OVERSHOOT: Seconds = 0.5
 """A segment may end this long after its file, as in Kaldi."""
+EACH_CHANNEL = -1
+REPLAYED_FROM_MEMORY = 1 << 26
+"""Bytes. More go to a temporary file."""
 
 
 class Source(NamedTuple):
     """Where a recording is: a file or a member of a tar file, whole or from `start` to `end`.
 
     Attributes:
-        channel: counted from 0; None for the mix of all.
+        channel: counted from 0; None for the mix of all; `EACH_CHANNEL` for one after another.
     """
 
     path: str
@@ -41,15 +46,34 @@ class Source(NamedTuple):
         """The path as the operating system takes it."""
         return on_disk(self.path)
 
+    @property
+    def is_brief(self) -> bool:
+        return self.end is not None and self.end - (self.start or 0) < BRIEF
+
+
+class Notes(NamedTuple):
+    """What a decoder knows of a recording besides its samples.
+
+    Attributes:
+        sides: as a `Mixer` gives them.
+        surroundings: of a brief segment: its samples with those around them.
+        before: how many whole frames of those come first.
+    """
+
+    sides: np.ndarray | None = None
+    surroundings: np.ndarray | None = None
+    before: int = 0
+
 
 class Block(NamedTuple):
     """Mono samples, int16 or float32.
 
     A second `first` block withdraws what came before: decoding began again in a better way.
-    The `last` block has the recording's flags.
+    The `last` block has the recording's flags and notes.
 
     Attributes:
         stamp: of the file when it was opened.
+        more: whether the recording's next channel follows.
         place: the array that `samples` are a stretch of, and where they begin in it.
     """
 
@@ -59,6 +83,8 @@ class Block(NamedTuple):
     last: bool
     flags: tuple[str, ...] = ()
     stamp: int = 0
+    notes: Notes | None = None
+    more: bool = False
     place: tuple[np.ndarray, int] | None = None
 
 
@@ -179,6 +205,9 @@ def mono_blocks(
     reader: Reader, source: Source | None = None, longest: Seconds = math.inf
 ) -> Iterator[Block]:
     _, _, begin, end, channel = source or Source("")
+    if source and channel == EACH_CHANNEL:
+        yield from _each_channel(reader, source, longest)
+        return
     if channel is not None and channel >= reader.channels:
         raise AudioError(
             "missing", f"no channel {channel}: the file has {reader.channels}, counted from 0"
@@ -187,10 +216,10 @@ def mono_blocks(
     stop = None if end is None else round(end * reader.rate)
     if reader.frames is not None:
         check_duration((min(reader.frames, stop or reader.frames) - start) / reader.rate, longest)
-    mixer = Mixer(channel=channel)
+    mixer = Mixer(reader.rate, channel=channel)
     last = yield from _all_but_last(reader, start, stop, mixer, longest)
     if (weights := mixer.better_weights()) is not None:
-        mixer = Mixer(weights)
+        mixer = Mixer(reader.rate, weights)
         last = yield from _all_but_last(reader, start, stop, mixer, longest)
     if last is None:
         where = " at or after the segment's start" if start else ""
@@ -200,7 +229,34 @@ def mono_blocks(
         raise AudioError(
             "truncated", f"the segment ends at {end:g} s but the file at {reached:.3f} s"
         )
-    yield last._replace(last=True, flags=(*mixer.flags, *reader.flags))
+    flags, sides = (*mixer.flags, *reader.flags), mixer.sides
+    notes = None if sides is None else Notes(sides)
+    if source and source.is_brief:
+        notes = _surroundings(reader, start, mixer)
+    yield last._replace(last=True, flags=flags, notes=notes)
+
+
+def _surroundings(reader: Reader, start: Samples, used: Mixer) -> Notes | None:
+    """None where they are damaged, since the segment itself is not."""
+    before = min(CONTEXT_FRAMES, start * FRAME_RATE // reader.rate)
+    first = start - before * reader.rate // FRAME_RATE
+    stop = start + used.length + CONTEXT_FRAMES * reader.rate // FRAME_RATE
+    mixer = Mixer(reader.rate, used.weights, used.channel)
+    try:
+        blocks = [mixer(block) for block in reader.blocks(first, stop) if len(block)]
+    except (AudioError, UnsuitableError):
+        return None
+    is_whole = mixer.length >= start + used.length - first
+    return Notes(None, np.concatenate(blocks), before) if is_whole else None
+
+
+def _each_channel(reader: Reader, source: Source, longest: Seconds) -> Iterator[Block]:
+    count = reader.channels
+    with SpooledTemporaryFile(REPLAYED_FROM_MEMORY) as store:
+        once = Replay(reader, store) if count > 1 and not source.is_brief else reader
+        for channel in range(count):
+            for block in mono_blocks(once, source._replace(channel=channel), longest / count):
+                yield block._replace(more=channel + 1 < count)
 
 
 def _all_but_last(

@@ -9,6 +9,7 @@ from torch import Tensor
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.mel import mel_power
+from gpuprof.dsp.rough_pitch import frame_pitch, usual_pitch
 from gpuprof.dsp.spectrum import power_spectrum
 from gpuprof.dsp.speech import gain, speech_frames
 from gpuprof.units import SAMPLE_RATE, Hertz, Samples
@@ -40,12 +41,14 @@ class Character(NamedTuple):
         periodicity: of what lies outside them, at a pitch that lasts; under 1 for noise.
         variation: dB by which the shape of the spectrum changes over time.
         upper_band: dB of the power above the telephone band against that within it.
+        pitch: Hz, roughly; NaN where there is none.
     """
 
     beyond_lines: Tensor
     periodicity: Tensor
     variation: Tensor
     upper_band: Tensor
+    pitch: Tensor
 
 
 @constant
@@ -85,10 +88,11 @@ def _rows(batch: Batch) -> Tensor:
 
 
 def _spectral_measures(windows: Tensor) -> Tensor:
-    """Each window's power in two bands and in all, its share beyond the lines, the combs' fit."""
+    """Each window's power in two bands and in all, share beyond the lines, pitch and fits."""
     device = windows.device
     windows -= windows.mean(1, keepdim=True)
     power = power_spectrum(windows.mul_(_hann(device)), WINDOW)
+    pitch = frame_pitch(power)
     bands = [_band(power, TELEPHONE_BAND), _band(power, UPPER_BAND)]
     total, kept = power.sum(1) + TINY, torch.ones_like(power)
     around = torch.arange(-LINE_RADIUS, LINE_RADIUS + 1, device=device)
@@ -102,7 +106,7 @@ def _spectral_measures(windows: Tensor) -> Tensor:
     ripple = (magnitude - envelope) * kept / (envelope + TINY).sqrt_()
     scale = envelope.sum(1) + total.sqrt()  # The second term keeps an empty band from counting.
     fits = ripple @ _combs(device) / scale.sqrt_()[:, None]
-    return torch.cat([torch.stack([*bands, total, rest.sum(1) / total], 1), fits], 1)
+    return torch.cat([torch.stack([*bands, total, rest.sum(1) / total, pitch], 1), fits], 1)
 
 
 def _variation(batch: Batch, rows: Tensor) -> Tensor:
@@ -135,7 +139,8 @@ def character(batch: Batch) -> Character:
     usual_share = torch.where(loud, share, 1.0).sort(1).values.gather(1, middle)[:, 0]
     return Character(
         beyond_lines=_decibels(usual_share),
-        periodicity=mean[:, 4:].amax(1),
+        periodicity=mean[:, 5:].amax(1),
         variation=_variation(batch, rows),
         upper_band=_decibels(mean[:, 1] / (mean[:, 0] + TINY)),
+        pitch=usual_pitch(measures[..., 4]),
     )

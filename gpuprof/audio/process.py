@@ -61,8 +61,7 @@ class _Reply:
             samples, kind = item.samples, item.samples.dtype.char
             if self.size + samples.nbytes > REPLY_BYTES:
                 self.send()
-            rest = item.rate, item.first, item.last, item.flags, item.stamp
-            self.entries.append((kind, len(samples), rest))
+            self.entries.append((kind, len(samples), item[1:-1]))
             self.samples[kind].append(samples)
             self.size += samples.nbytes
         if time.monotonic() - self.begun > REPLY_SECONDS:
@@ -81,10 +80,10 @@ def _unpack(entries: list[Any], arrays: dict[str, np.ndarray]) -> Iterator[Block
         if isinstance(entry, AudioError):
             yield entry
             continue
-        kind, count, (rate, first, last, flags, stamp) = entry
+        kind, count, rest = entry
         array, start = arrays[kind], used[kind]
         used[kind] += count
-        yield Block(array[start : start + count], rate, first, last, flags, stamp, (array, start))
+        yield Block._make((array[start : start + count], *rest, (array, start)))
 
 
 def serve() -> None:

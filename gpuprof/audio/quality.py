@@ -13,7 +13,7 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.hum import remove_hum
 from gpuprof.dsp.speech import energy, speech_frames
-from gpuprof.units import FRAME_RATE, Decibels, Seconds
+from gpuprof.units import ANY_PITCH, FRAME_RATE, Decibels, Hertz, Seconds
 
 MIN_SPEECH: Seconds = 0.25
 LITTLE_SPEECH: Seconds = 1.0
@@ -32,12 +32,18 @@ NARROW_BAND: Decibels = -55.0
 
 
 class Assessment(NamedTuple):
-    """One entry for each recording. `detail` is None where the status is `ok`."""
+    """One entry for each recording.
+
+    Attributes:
+        detail: None where the status is `ok`.
+        voices: NaN until they are counted.
+    """
 
     status: list[str]
     detail: list[str | None]
     speech_duration: np.ndarray
     flags: list[tuple[str, ...]]
+    voices: np.ndarray
 
 
 class _Measures(NamedTuple):
@@ -48,23 +54,30 @@ class _Measures(NamedTuple):
     periodicity: float
     variation: Decibels
     upper_band: Decibels
+    pitch: Hertz
 
 
 def assess(
-    batch: Batch, min_speech: Seconds | None = None, speech_only: bool = False, dehum: bool = True
+    batch: Batch,
+    min_speech: Seconds | np.ndarray = MIN_SPEECH,
+    speech_only: bool = False,
+    dehum: bool = True,
+    pitch_range: tuple[Hertz, Hertz] = ANY_PITCH,
 ) -> Assessment:
     """Takes out hum, and judges each recording whatever its gain and the silence around it.
 
     Args:
-        min_speech: less is `too_short`; by default `MIN_SPEECH`.
+        min_speech: less is `too_short`; for all recordings, or for each.
         speech_only: also silences sounds that are not speech, and accepts no other sound.
         dehum: false leaves hum where it is.
+        pitch_range: a voice outside it is flagged.
     """
-    least = MIN_SPEECH if min_speech is None else min_speech
+    least = np.broadcast_to(min_speech, len(batch)).tolist()
     heard = keep_speech(batch) if speech_only else np.ones(len(batch), bool)
     hummed = remove_hum(batch) if dehum else np.zeros(len(batch), bool)
+    focus = batch.focused()
     if batch.frames.total:
-        speech = speech_frames(batch)[0].lengths / FRAME_RATE
+        speech = speech_frames(focus)[0].lengths / FRAME_RATE
         values = to_host(torch.stack([*_peaks(batch), batch.dc, *character(batch)], 1))
     else:
         speech, values = np.zeros(len(batch)), np.zeros((len(batch), len(_Measures._fields)))
@@ -73,18 +86,20 @@ def assess(
     excused = np.zeros(len(batch), bool)
     if len(steady):  # A long beep may have outvoted the speech beside it.
         excused[steady] = heard[steady] if speech_only else has_speech(batch.only(steady))
-    result = Assessment([], [], speech, [])
+    floor, ceiling = pitch_range
+    result = Assessment([], [], speech, [], np.full(len(batch), np.nan, np.float32))
     for row, (measures, duration) in enumerate(
-        zip(measured, batch.durations.tolist(), strict=True)
+        zip(measured, focus.durations.tolist(), strict=True)
     ):
         other = None if excused[row] else _steady_sound(measures)
-        status, detail = _verdict(measures, duration, speech[row], least, other)
+        status, detail = _verdict(measures, duration, speech[row], least[row], other)
         if status == "ok" and not heard[row]:
             status, detail = "no_speech", "a sound other than speech"
         found = {
             "narrow_band": measures.upper_band < NARROW_BAND,
             "little_speech": speech[row] < LITTLE_SPEECH,
             "hum": hummed[row],
+            "pitch_out_of_range": measures.pitch < floor or measures.pitch > ceiling,
         }
         flags = tuple(flag for flag, raised in found.items() if raised)
         result.status.append(status)

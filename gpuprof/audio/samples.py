@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuprof.errors import AudioError
+from gpuprof.units import SIDE_RATE
 
 LARGEST_SAMPLE = 2.0**32
 """Floats may keep the range of the integers they came from, but no more."""
@@ -11,6 +12,10 @@ DEAD_POWER = 1e-4
 INVERTED_CORRELATION = -0.1
 COMPARED_SAMPLES = 16_384
 """Of a block, evenly spread: enough to tell how its channels relate."""
+STANDS_OUT = 4.0
+"""The power of a channel over that of every other, where it counts as the side that is heard."""
+SIDE_SAMPLES = 128
+"""Of each moment, evenly spread."""
 CLIPPED_SHARE = 0.001
 FLAT_TOP_FLOOR = 0.003
 """Below this peak, equal samples come from rounding."""
@@ -55,12 +60,16 @@ class Mixer:
     """Averages the live channels of one recording, turning inverted ones over.
 
     Args:
+        rate: of the samples.
         weights: of each channel; by default those that suit the first block.
         channel: the only one to take.
     """
 
-    def __init__(self, weights: np.ndarray | None = None, channel: int | None = None) -> None:
-        self.weights, self.channel = weights, channel
+    def __init__(
+        self, rate: int, weights: np.ndarray | None = None, channel: int | None = None
+    ) -> None:
+        self.rate, self.weights, self.channel = rate, weights, channel
+        self._sides: list[np.ndarray] = []
         self.covariance: np.ndarray | None = None
         self.length = 0
         self.clipped = 0
@@ -85,11 +94,29 @@ class Mixer:
         self.covariance = covariance if self.covariance is None else self.covariance + covariance
         if self.weights is None:
             self.weights = channel_weights(covariance)
+        self._note_sides(block)
         first, *others = np.flatnonzero(self.weights)
         mono = block[:, first] * self.weights[first]
         for channel in others:
             mono += block[:, channel] * self.weights[channel]
         return mono
+
+    def _note_sides(self, block: np.ndarray) -> None:
+        """For the moments that begin in this block."""
+        bounds = (-(-at * SIDE_RATE // self.rate) for at in (self.length, self.length + len(block)))
+        starts = np.arange(*bounds) * self.rate // SIDE_RATE - self.length
+        within = np.arange(SIDE_SAMPLES) * self.rate // SIDE_RATE // SIDE_SAMPLES
+        power = block.take(within[:, None] + starts, 0, mode="clip").var(0)
+        second, highest = np.sort(power)[:, -2:].T
+        self._sides.append(np.where(highest > STANDS_OUT * second, power.argmax(1), -1))
+
+    @property
+    def sides(self) -> np.ndarray | None:
+        """At `SIDE_RATE`, the channel that stands out, or -1. None unless several ever do."""
+        if not self._sides:
+            return None
+        sides = np.concatenate(self._sides).astype(np.int16)
+        return sides if np.count_nonzero(np.bincount(sides + 1)[1:]) > 1 else None
 
     def better_weights(self) -> np.ndarray | None:
         """The weights that suit all blocks so far, if they are not the ones in use."""

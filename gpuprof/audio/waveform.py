@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from gpuprof.audio.decode import Block, Decoder, Source
+from gpuprof.audio.decode import Block, Decoder, Notes, Source
 from gpuprof.audio.limits import out_of_memory
 from gpuprof.audio.samples import to_float
 from gpuprof.errors import AudioError
@@ -25,7 +25,8 @@ class Decoded:
     Attributes:
         samples: mono, int16 or float32, at `rate`. That is the file's own rate unless the
             recording is long, when it was resampled as it was read.
-        stamp, place: as in its `Block`.
+        stamp, notes, place: as in its `Block`.
+        others: the further channels, where each was asked for.
     """
 
     samples: np.ndarray
@@ -33,7 +34,15 @@ class Decoded:
     duration: Seconds
     flags: tuple[str, ...] = ()
     stamp: int = 0
+    notes: Notes | None = None
     place: tuple[np.ndarray, int] | None = None
+    others: tuple["Decoded", ...] = ()
+
+    def surrounded(self) -> "Decoded":
+        """A brief segment with the samples around it, and any other recording as it is."""
+        if self.notes is None or self.notes.surroundings is None:
+            return self
+        return replace(self, samples=self.notes.surroundings, place=None)
 
     def waveform(self) -> "torch.Tensor":
         """Float32 at 16 kHz, on the host."""
@@ -53,14 +62,23 @@ Audio: TypeAlias = Decoded | AudioError
 
 
 def assemble(blocks: Iterator[Block]) -> Decoded:
-    """Takes blocks up to a `last` one. A long recording is never held whole at its own rate."""
+    """Takes the blocks of one recording. A long one is never held whole at its own rate."""
+    block, decoded = _channel(blocks)
+    while block.more:
+        block, other = _channel(blocks)
+        decoded.others += (other,)
+    return decoded
+
+
+def _channel(blocks: Iterator[Block]) -> tuple[Block, Decoded]:
+    """Takes blocks up to a `last` one, and returns that too."""
     block = next(blocks)
     while not block.last:
         block, decoded = _resample_run(block, blocks)
         if decoded:
-            return decoded
-    samples, rate = block.samples, block.rate
-    return Decoded(samples, rate, len(samples) / rate, block.flags, block.stamp, block.place)
+            return block, decoded
+    samples, rate, _, _, flags, stamp, notes, _, place = block
+    return block, Decoded(samples, rate, len(samples) / rate, flags, stamp, notes, place)
 
 
 def _resample_run(block: Block, blocks: Iterator[Block]) -> tuple[Block, Decoded | None]:
@@ -87,7 +105,9 @@ def _resample_run(block: Block, blocks: Iterator[Block]) -> tuple[Block, Decoded
     if block.first:
         return block, None
     samples = np.frombuffer(joined, kind)
-    return block, Decoded(samples, SAMPLE_RATE, length / rate, block.flags, block.stamp)
+    return block, Decoded(
+        samples, SAMPLE_RATE, length / rate, block.flags, block.stamp, block.notes
+    )
 
 
 def load(source: Source, longest: Seconds = math.inf) -> Decoded:

@@ -63,7 +63,7 @@ NOT_A_LABEL = re.compile(
     r"|(duration|length|num|n|start|end)(_.*)?|index(_level_\d+)?|idx|no|nr|row|number|offset|sr"
     r"|samplerate|rate|channels?|frames|samples|size|bytes|bitrate|fold|session|take|segment|date"
     r"|year|time|timestamp|text|sentence|transcript(ion)?|notes?|comments?"
-    r"|status|detail|flags|problem|speech_duration|.*_(low|high|probability)"
+    r"|status|detail|flags|voices|problem|speech_duration|.*_(low|high|probability)"
 )
 """Bookkeeping, and the names of gpuprof's own output, however numeric their cells."""
 

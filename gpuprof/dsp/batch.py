@@ -1,7 +1,8 @@
 """Whole recordings packed into one tensor, on a common 10 ms grid."""
 
+import copy
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -33,6 +34,8 @@ class Batch:
         waveforms: float32, each of shape (samples,); all on the host, or all on `device`.
         kernels: `fused`, or `torch` for the batched torch forms of Levinson-Durbin and roots.
         dc: the means, if they are already taken from the waveforms.
+        margins: samples at the start and end of each that are only its surroundings, shape
+            (recordings, 2). Those at the start are whole hops.
 
     Attributes:
         samples: all recordings and their guards, shape (total,).
@@ -40,6 +43,7 @@ class Batch:
         host_starts: where each begins in `samples`, a multiple of the hop; `starts` on the device.
         dc: the mean that was taken from each.
         frames: the layout of every frame track.
+        context: of a batch that `focused` gave: the whole, and this one's rows among its frames.
     """
 
     def __init__(
@@ -48,8 +52,11 @@ class Batch:
         device: torch.device,
         kernels: str = "fused",
         dc: Tensor | None = None,
+        margins: np.ndarray | None = None,
     ) -> None:
         self.kernels = kernels
+        self.margins = np.zeros((len(waveforms), 2), np.int64) if margins is None else margins
+        self.context: tuple[Batch, Tensor] | None = None
         self.lengths = np.array([waveform.numel() for waveform in waveforms], dtype=np.int64)
         spans = self.lengths + -self.lengths % HOP + GUARD
         self.host_starts = GUARD + np.cumsum(spans) - spans
@@ -68,11 +75,33 @@ class Batch:
         """Seconds."""
         return self.lengths / SAMPLE_RATE
 
-    def only(self, rows: np.ndarray) -> "Batch":
-        """These recordings, by their numbers."""
-        cuts = zip(self.host_starts[rows].tolist(), self.lengths[rows].tolist(), strict=True)
-        waveforms = [self.samples[start : start + length] for start, length in cuts]
-        return Batch(waveforms, self.device, self.kernels, self.dc[to_device(rows, self.device)])
+    def waveform(self, row: int) -> Tensor:
+        start = int(self.host_starts[row])
+        return self.samples[start : start + int(self.lengths[row])]
+
+    def only(self, rows: np.ndarray, changed: Mapping[int, Tensor] | None = None) -> "Batch":
+        """These recordings, by their numbers, with other waveforms for those that are `changed`."""
+        changed = changed or {}
+        waveforms = [
+            changed[row] if row in changed else self.waveform(row) for row in rows.tolist()
+        ]
+        dc = self.dc[to_device(rows, self.device)]
+        return Batch(waveforms, self.device, self.kernels, dc, self.margins[rows])
+
+    def focused(self) -> "Batch":
+        """The recordings less their margins, which windows and each `frame_track` still take in."""
+        if not self.margins.any():
+            return self
+        inner, before = copy.copy(self), self.margins[:, 0]
+        vars(inner).pop("centres", None)
+        inner.host_starts = self.host_starts + before
+        inner.starts = to_device(inner.host_starts, self.device)
+        inner.lengths = self.lengths - self.margins.sum(1)
+        inner.frames = frames = Ragged(inner.lengths // HOP, self.device)
+        firsts = to_device(self.frames.host_offsets[:-1] + before // HOP, self.device)
+        inner.context = self, firsts[frames.owner] + frames.position
+        inner.margins, inner._tracks = 0 * self.margins, {}
+        return inner
 
     def rewrite(
         self, starts: np.ndarray, stops: np.ndarray, size: Samples, change: Change, width: int = 0
@@ -102,7 +131,7 @@ class Batch:
         self._tracks.clear()
         if not changed.all():
             kept[to_device(rows, self.device)] = costly(self.only(np.flatnonzero(changed)))
-            self._tracks[_key(inspect.unwrap(costly))] = kept
+            self._tracks[_key(costly)] = kept
 
     def _remove_mean(self, hops: Ragged) -> Tensor:
         blocks = self.samples[GUARD:].view(-1, HOP)
@@ -166,8 +195,8 @@ def pack(waveforms: Sequence[Tensor], gaps: np.ndarray, device: torch.device) ->
     return torch.cat(pieces, out=pinned).to(device, non_blocking=True)
 
 
-def _key(compute: object, /, *settings: object, **named: object) -> tuple[object, ...]:
-    return compute, repr(settings), repr(named)
+def _key(compute: Callable[..., Any], /, *settings: object, **named: object) -> tuple[object, ...]:
+    return inspect.unwrap(compute), repr(settings), repr(named)
 
 
 def shared(
@@ -183,3 +212,19 @@ def shared(
         return batch._tracks[key]
 
     return once
+
+
+def frame_track(
+    compute: Callable[Concatenate[Batch, Settings], Tensor],
+) -> Callable[Concatenate[Batch, Settings], Tensor]:
+    """As `shared`, for one row a frame. A focused batch takes its rows from the whole."""
+
+    @shared
+    @wraps(compute)
+    def track(batch: Batch, /, *settings: Settings.args, **named: Settings.kwargs) -> Tensor:
+        if batch.context is None:
+            return compute(batch, *settings, **named)
+        whole, rows = batch.context
+        return track(whole, *settings, **named)[rows]
+
+    return track

@@ -88,9 +88,5 @@ def map_blocks(compute: Callable[[slice], Tensor], count: int, width: int, like:
         block = slice(start, min(start + size, count))
         result[block] = compute(block)
 
-    if like.is_cuda:  # Other threads would not be on this stream.
-        for start in range(size, count, size):
-            fill(start)
-    else:
-        spread(fill, range(size, count, size))
+    spread(fill, range(size, count, size), here=like.is_cuda)
     return result

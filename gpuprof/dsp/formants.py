@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gpuprof.conf.streams import FormantSettings, PitchSettings
 from gpuprof.dsp import lpc
-from gpuprof.dsp.batch import Batch, shared
+from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import constant, map_blocks
 from gpuprof.dsp.mel import band_centres, mel_power
 from gpuprof.dsp.pitch import pitch
@@ -171,7 +171,7 @@ def _sonority(batch: Batch) -> Tensor:
     return (amplitude * (share / SONORANT_SHARE).clamp(max=1))[speech_frames(batch)[1]]
 
 
-@shared
+@frame_track
 def formants(batch: Batch, settings: FormantSettings) -> Tensor:
     """Hz, shape (frames, 4); NaN outside speech."""
     layout, rows = speech_frames(batch)

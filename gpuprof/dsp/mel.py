@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from gpuprof.dsp.banks import mel_edges, triangles
-from gpuprof.dsp.batch import Batch, shared
+from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.product import product
 from gpuprof.dsp.spectrum import PRE_EMPHASIS, hamming, power_spectrum
@@ -28,7 +28,7 @@ def _filterbank() -> np.ndarray:
     return triangles(mel_edges(BANDS, LOWEST, HIGHEST), FFT_SIZE)
 
 
-@shared
+@frame_track
 def mel_power(batch: Batch) -> Tensor:
     """After pre-emphasis and at the recording's own level; shape (frames, BANDS)."""
     taper, filterbank = hamming(batch.device, WINDOW), _filterbank(batch.device)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gpuprof.conf.streams import PitchSettings
 from gpuprof.dsp import pefac, statistics
-from gpuprof.dsp.batch import Batch, shared
+from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import constant, map_blocks
 from gpuprof.dsp.mel import mel_power
 from gpuprof.dsp.product import product
@@ -135,7 +135,7 @@ def _candidates(batch: Batch, settings: PitchSettings) -> tuple[Tensor, Tensor, 
     return score, octaves, 10 * energy.log10()
 
 
-@shared
+@frame_track
 def pitch(batch: Batch, settings: PitchSettings) -> Tensor:
     """Hz for each frame; NaN where it is unvoiced."""
     layout, rows = speech_frames(batch)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gpuprof.dsp import statistics
-from gpuprof.dsp.batch import Batch, shared
+from gpuprof.dsp.batch import Batch, frame_track, shared
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.mel import band_centres, mel_power
 from gpuprof.dsp.ragged import Ragged
@@ -60,7 +60,7 @@ def _background(level: Tensor, frames: Ragged, radius: int) -> Tensor:
     return _highest(_lowest(level, frames, radius), frames, radius)
 
 
-@shared
+@frame_track
 def relative_level(batch: Batch) -> Tensor:
     """Each frame's level in dB against the peaks of its recording's syllables."""
     frames = batch.frames
@@ -77,7 +77,7 @@ def relative_level(batch: Batch) -> Tensor:
     return level - peak[frames.owner]
 
 
-@shared
+@frame_track
 def speech(batch: Batch) -> Tensor:
     """Whether each frame is speech."""
     frames, level = batch.frames, relative_level(batch)

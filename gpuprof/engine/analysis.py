@@ -9,12 +9,32 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gpuprof.audio.quality import Assessment, assess
+from gpuprof.audio.quality import MIN_SPEECH, Assessment, assess
 from gpuprof.conf.run import RunSettings
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import is_gpu, to_device
 from gpuprof.dsp.precision import full_precision
-from gpuprof.units import SAMPLE_RATE
+from gpuprof.engine.cuts import Cutter, of_voice
+from gpuprof.units import ANY_PITCH, SAMPLE_RATE, Samples
+from gpuprof.voices.turns import Turns, find_turns
+
+VOICES, SEVERAL_VOICES = "voices", "several_voices"
+
+
+class Hint(NamedTuple):
+    """What is known of a waveform besides its samples.
+
+    Attributes:
+        sides: as a `Mixer` gives them.
+        margins: of a brief segment, as a `Batch` takes them.
+    """
+
+    sides: np.ndarray | None = None
+    margins: tuple[Samples, Samples] | None = None
+
+
+Hints = Sequence[Hint | None]
+"""One for each waveform, or none at all."""
 
 
 class Analysed(NamedTuple):
@@ -33,51 +53,105 @@ class Analysis(nn.Module):
 
     Args:
         compute: a module from a `Batch` to tensors, with one row a recording; or one a frame, if
-            it has a true attribute `per_frame`. With a true `speech_only`, it hears no other sound.
+            it has a true attribute `per_frame`. With a true `speech_only`, it hears no other sound,
+            and of several voices only the one that speaks longest.
+            Its `pitch_range` is what it searches.
+
+    Attributes:
+        reports_voices: whether the values include their count.
+        measures: whether the values are measurements, which a few frames can give.
     """
+
+    reports_voices = False
+    measures = False
 
     def __init__(self, compute: Any, settings: RunSettings) -> None:
         super().__init__()
         self.compute = compute
         self.kernels, self.min_speech = settings.kernels, settings.min_speech
         self.speech_only = getattr(compute, "speech_only", False)
+        self.pitch_range = getattr(compute, "pitch_range", ANY_PITCH)
         self.remove_hum = settings.remove_hum
+        self.cutter = Cutter.of(settings)
 
     @torch.no_grad()
     @full_precision()
-    def analyse(self, waveforms: list[Tensor | None], device: torch.device) -> Analysed:
+    def analyse(
+        self, waveforms: list[Tensor | None], device: torch.device, hints: Hints = ()
+    ) -> Analysed:
         """Takes the waveforms out of their list, so that hours of audio are not held twice.
 
         Args:
             waveforms: as a `Batch` takes them; None for a recording that has none.
         """
         present = np.array([waveform is not None for waveform in waveforms])
-        batch, assessment = self.usable(waveforms, device)
+        batch, assessment = self.usable(waveforms, device, hints)
         ok = present.copy()
         ok[present] = [status == "ok" for status in assessment.status]
         if batch is None:  # Silence, only to learn the names and shapes of the values.
             batch = Batch([torch.zeros(SAMPLE_RATE)], device, self.kernels)
-        values = self.compute(batch)
+        values = self.compute(batch.focused())
+        if self.reports_voices:
+            voices = assessment.voices[ok[present]] if ok.any() else np.ones(1, np.float32)
+            values = values | {VOICES: to_device(voices, device)}
         if not getattr(self.compute, "per_frame", False):
             return Analysed(assessment, {n: _spread_out(v, ok) for n, v in values.items()}, None)
         frames = np.zeros(len(ok), np.int64)
-        frames[ok] = batch.frames.lengths[: ok.sum()]
+        frames[ok] = batch.focused().frames.lengths[: ok.sum()]
         return Analysed(assessment, {n: v[: frames.sum()] for n, v in values.items()}, frames)
 
-    @full_precision()
     def usable(
-        self, waveforms: list[Tensor | None], device: torch.device
+        self, waveforms: list[Tensor | None], device: torch.device, hints: Hints = ()
     ) -> tuple[Batch | None, Assessment]:
         """The batch of the recordings that are `ok`, if any. It empties the list too."""
+        batch, assessment, turns = self.hear(waveforms, device, hints)
+        ok = np.flatnonzero([status == "ok" for status in assessment.status])
+        if batch is None or not len(ok):
+            return None, assessment
+        main = {row: of_voice(batch.waveform(row), own, 1) for row, own in turns.items()}
+        return batch.only(ok, main) if main or len(ok) < len(batch) else batch, assessment
+
+    @torch.no_grad()
+    @full_precision()
+    def hear(
+        self, waveforms: list[Tensor | None], device: torch.device, hints: Hints, lone: bool = False
+    ) -> tuple[Batch | None, Assessment, dict[int, Turns]]:
+        """Of the waveforms that are not None, with the turns as `find_turns` gives them."""
         given = [waveform for waveform in waveforms if waveform is not None]
+        kept = [hint for hint, each in zip(hints, waveforms, strict=False) if each is not None]
+        known = {row: hint for row, hint in enumerate(kept) if hint}
         waveforms.clear()
         if not given:
-            return None, Assessment([], [], np.zeros(0), [])
-        batch = Batch(given, device, self.kernels)
+            return None, Assessment([], [], np.zeros(0), [], np.zeros(0)), {}
+        margins = np.zeros((len(given), 2), np.int64)
+        least = np.full(len(given), MIN_SPEECH if self.min_speech is None else self.min_speech)
+        for row, hint in known.items():
+            if hint.margins is not None:
+                margins[row], least[row] = hint.margins, self.min_speech or 0
+        batch = Batch(given, device, self.kernels, margins=margins)
         given.clear()
-        assessment = assess(batch, self.min_speech, self.speech_only, self.remove_hum)
-        ok = np.flatnonzero([status == "ok" for status in assessment.status])
-        return batch if len(ok) == len(batch) else batch.only(ok) if len(ok) else None, assessment
+        assessment = assess(batch, least, self.speech_only, self.remove_hum, self.pitch_range)
+        ok = np.array([status == "ok" for status in assessment.status])
+        if not (self.speech_only and ok.any()):
+            return batch, assessment, {}
+        sides = {row: hint.sides for row, hint in known.items() if hint.sides is not None}
+        turns = find_turns(batch, ok, sides, lone)
+        assessment.voices[ok] = 1
+        for row, own in turns.items():
+            assessment.voices[row] = own.speakers
+            assessment.flags[row] += (SEVERAL_VOICES,) * (own.speakers > 1)
+        return batch, assessment, turns
+
+    @property
+    def uses_surroundings(self) -> bool:
+        """Whether brief segments are to come with theirs."""
+        return self.measures and not (self.speech_only or self.cutter.by_voice)
+
+    def hearing(self, speech_only: bool, remove_hum: bool = True) -> Self:
+        """The same module, which listens otherwise."""
+        other = copy.copy(self)
+        other.speech_only, other.remove_hum = speech_only, remove_hum and self.remove_hum
+        return other
 
     def on(self, device: torch.device) -> Self:
         """Itself if it is there, and else a copy. Any stream of the device may then use it."""
@@ -89,7 +163,7 @@ class Analysis(nn.Module):
 
     def identity(self) -> Sequence[object]:
         """All but the audio and the code that decides its rows."""
-        hearing = self.min_speech, self.speech_only, self.remove_hum
+        hearing = self.min_speech, self.speech_only, self.remove_hum, self.cutter
         return self.compute.fingerprint(), self.kernels, *hearing
 
 

@@ -85,7 +85,8 @@ class Inputs:
 
     def audio(self, recordings: pa.Table) -> Iterator[Audio]:
         """The arrays of these rows."""
-        return from_arrays(self.arrays[int(position)] for position in recordings["id"].to_pylist())
+        wanted = zip(recordings["id"].to_pylist(), recordings["channel"].to_pylist(), strict=True)
+        return from_arrays((*self.arrays[int(position)], channel) for position, channel in wanted)
 
     def as_manifest(self, labels: Any, folder: Path) -> Path:
         """Writes a corpus for training, which reads its audio more than once.

@@ -30,9 +30,14 @@ _extractors: dict[str, Extractor] = {}
 
 
 def open_model(model: ModelName | Model | None, config: Config) -> Model:
-    if isinstance(model, Model):
+    """It keeps its own feature settings, but for `speech_only`."""
+    if not isinstance(model, Model):
+        model = _open(load_model, DEFAULT_MODEL if model is None else model, _home(config))
+    if (speech_only := config.features.speech_only) in (None, model.speech_only):
         return model
-    return _open(load_model, DEFAULT_MODEL if model is None else model, _home(config))
+    extractor = model.extractor.only(model.extractor.streams)
+    extractor.settings = replace(extractor.settings, speech_only=speech_only)
+    return Model(extractor, model.predictor, model.summary)
 
 
 def open_extractor(model: ModelName | Model | None, config: Config) -> Extractor:

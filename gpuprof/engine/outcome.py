@@ -20,8 +20,9 @@ VERDICT = pa.schema(
 @dataclass
 class Outcome:
     """Attributes:
-    rows: the number of each recording in its run.
-    verdicts: the columns of `VERDICT`.
+    rows: the number of each recording in its run. One that is cut comes once for each cut, and
+        so in all that follows.
+    verdicts: the columns of `VERDICT`, then those that say where a cut is.
     stamps: of each file as it was read, uint64; 0 where none was.
     values: what the module gave, one row a recording; NaN (or 0, if not a float) where the
         status is not `ok`.
@@ -36,6 +37,11 @@ class Outcome:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """Where each recording first comes."""
+        return np.flatnonzero(np.diff(self.rows, prepend=-1))
 
     @property
     def nbytes(self) -> int:

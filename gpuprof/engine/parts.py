@@ -121,7 +121,7 @@ class Parts:
         encode: Callable[[pa.Table, BinaryIO], None] | None,
     ) -> None:
         """Stores the table of the recordings from `start` on, by `encode` if one is given."""
-        stop = start + statuses.total()
+        stop = start + len(evidence.failed)
         receipt = Receipt.of(self.recordings.slice(start, stop - start), evidence)
         kind = "encoded" if encode else "arrow"
         path = self.folder / f"{self.job}-{start}-{stop}-{receipt.files[:8]}.{kind}"

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.conf.run import RunSettings
-from gpuprof.conf.schema import Config
 from gpuprof.corpus.sheets.sheet import mask
-from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.analysis import VOICES, Analysis
 from gpuprof.engine.outcome import Outcome, named
+from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
 from gpuprof.features.tracks import FrameTracks
 from gpuprof.models.model import Model
-from gpuprof.output.columns import FLAG_SEPARATOR, class_names, lists, nullable
+from gpuprof.output.columns import FLAG_SEPARATOR, class_names, lists, nullable, whole_numbers
 from gpuprof.units import FRAME_RATE
 
 MOSTLY_NULL = "mostly_null"
@@ -39,6 +39,7 @@ class Extraction(Product):
     """
 
     compute: Extractor
+    measures = True
 
     def __init__(self, extractor: Extractor, settings: RunSettings) -> None:
         super().__init__(extractor, settings)
@@ -72,12 +73,16 @@ class Extraction(Product):
 
 class Profiling(Product):
     compute: Model
+    reports_voices = True
 
-    def __init__(self, model: Model, config: Config) -> None:
+    def __init__(self, model: Model, settings: RunSettings) -> None:
         model.fetch()  # Once and now, not in every thread's first batch.
-        super().__init__(model, config)
-        if config.features.speech_only is not None:
-            self.speech_only = config.features.speech_only
+        super().__init__(model, settings)
+        if taken := {VOICES, *self.cutter.columns}.intersection(model.columns):
+            raise UsageError(
+                f"with rows={settings.rows} the output has a column {min(taken)} of its own, "
+                "and this model has a trait of that name: train it under another"
+            )
 
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
         """What the model gives as true or false is a flag."""
@@ -85,6 +90,7 @@ class Profiling(Product):
         for name in self.compute.columns:
             values, classes = outcome.values[name], self.compute.classes.get(name)
             columns[name] = class_names(values, classes) if classes else nullable(values)
+        columns[VOICES] = whole_numbers(outcome.values[VOICES])
         for name, values in outcome.values.items():
             if values.dtype == bool:
                 _flag(columns, name, values)
@@ -93,6 +99,7 @@ class Profiling(Product):
 
 class Tracking(Product):
     compute: FrameTracks
+    measures = True
 
     def tabulate(self, outcome: Outcome, recordings: pa.Table) -> pa.Table:
         """A recording with no frames keeps one row, for its status."""

@@ -5,7 +5,7 @@ import logging
 import os
 import uuid
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -24,9 +24,10 @@ from gpuprof.engine.receipts import Evidence, Receipt, survey
 from gpuprof.engine.shards import shard_output
 from gpuprof.engine.tabulation import Tabulation
 from gpuprof.errors import GpuprofError
+from gpuprof.output import rttm
 from gpuprof.output.destination import Output
 from gpuprof.output.joining import join, stands_alone
-from gpuprof.output.tables import beyond_ascii, check_format, write_tables
+from gpuprof.output.tables import beyond_ascii, check_output, write_tables
 from gpuprof.source import digest
 
 logger = logging.getLogger(__name__)
@@ -38,7 +39,9 @@ ENCODING_THREADS = 2
 def write(tabulation: Tabulation, name: str | os.PathLike[str]) -> Counter[str]:
     """Goes on from whatever an earlier run left, and returns the count by status."""
     path, settings = Path(name).expanduser(), tabulation.settings
-    suffix = check_format(path)
+    suffix = check_output(path, settings.rows)
+    if suffix == rttm.SUFFIX:
+        rttm.check_names(tabulation.corpus, settings.pool)
     # Nothing tells whether arrays are those of another run.
     identity = fingerprint(tabulation.product), settings.pool, tabulation.audio and uuid.uuid4()
     job = digest(FORMAT_VERSION, suffix, identity, tabulation.carried)[:16]
@@ -99,16 +102,17 @@ class _Writer:
         except (pa.ArrowInvalid, OSError, KeyError):
             return None
         is_ours = note.get("job") == self.job
-        return note if is_ours and sum(note["statuses"].values()) == len(self.recordings) else None
+        return note if is_ours and note["recordings"] == len(self.recordings) else None
 
     def _keep_sound_rows(self, parts: Parts, evidence: Evidence) -> None:
         """Makes parts of the finished output, less the recordings that failed."""
         wanted, first = ~evidence.failed & ~parts.done, 0
-        for table, bounds in _whole_recordings(self.output.path):
+        for table, bounds in _whole_recordings(self.output.path, self.tabulation.owners):
             rows = first + np.flatnonzero(wanted[first : first + len(bounds) - 1])
             for run in (rows[start:stop] for start, stop in _consecutive(rows)):
                 start, stop = bounds[run[0] - first], bounds[run[-1] + 1 - first]
-                statuses = Counter(table["status"].take(bounds[run - first]).to_pylist())
+                counted = np.arange(start, stop) if self.tabulation.cuts else bounds[run - first]
+                statuses = Counter(table["status"].take(counted).to_pylist())
                 own = Evidence(evidence.failed[run], evidence.stamps[run])
                 self._commit(parts, int(run[0]), table.slice(start, stop - start), statuses, own)
             first += len(bounds) - 1
@@ -135,7 +139,9 @@ class _Writer:
         piece.clear()
         for outcome in (joined.slice(*run) for run in _consecutive(joined.rows)):
             statuses = Counter(outcome.verdicts["status"].to_pylist())
-            evidence = Evidence.of(outcome.verdicts, outcome.stamps)
+            evidence = Evidence.of(
+                outcome.verdicts.take(outcome.firsts), outcome.stamps[outcome.firsts]
+            )
             table = self.tabulation.rows_of(outcome)
             self._commit(parts, int(outcome.rows[0]), table, statuses, evidence)
 
@@ -153,10 +159,11 @@ class _Writer:
             "format": FORMAT_VERSION,
             "version": __version__,
             "job": self.job,
+            "recordings": len(self.recordings),
             **asdict(Receipt.of(self.recordings, parts.evidence)),
             "statuses": dict(sorted(parts.statuses.items())),
         }
-        texts = {"id", "path", "speaker", "corpus", "problem", *self.tabulation.carried}
+        texts = {"id", "path", "speaker", "corpus", "problem", *self.tabulation.carried} - {"voice"}
         unicode = beyond_ascii(self.recordings.select([*texts]))
         pieces, widths = self.tabulation.finished(parts.pieces()), self.tabulation.product.widths
         writer = join if parts.any_encoded else write_tables
@@ -165,12 +172,14 @@ class _Writer:
 
 
 def _consecutive(rows: np.ndarray) -> list[tuple[int, int]]:
-    """Where each run of consecutive numbers starts and stops."""
-    breaks = (np.flatnonzero(np.diff(rows) != 1) + 1).tolist()
+    """Where each run of consecutive or repeated numbers starts and stops."""
+    breaks = (np.flatnonzero(np.diff(rows) > 1) + 1).tolist()
     return [*pairwise([0, *breaks, len(rows)])] if len(rows) else []
 
 
-def _whole_recordings(path: Path) -> Iterator[tuple[pa.Table, np.ndarray]]:
+def _whole_recordings(
+    path: Path, owners: Callable[[pa.Table], np.ndarray]
+) -> Iterator[tuple[pa.Table, np.ndarray]]:
     """An output's rows a group at a time, with where each recording's begin and the last's end."""
     import pyarrow.parquet as pq
 
@@ -178,7 +187,7 @@ def _whole_recordings(path: Path) -> Iterator[tuple[pa.Table, np.ndarray]]:
         parquet, held = pq.ParquetFile(file), list[pa.Table]()
         for group in range(parquet.num_row_groups):
             table = pa.concat_tables([*held, parquet.read_row_group(group)])
-            ids = table["id"].to_numpy()
+            ids = owners(table)
             bounds = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1], [True]]))
             if group + 1 < parquet.num_row_groups:  # The last one's frames may go on in the next.
                 held, bounds = [table.slice(bounds[-2])], bounds[:-1]

@@ -80,8 +80,8 @@ class Run:
             last = time.monotonic()
             for outcome in outcomes:
                 waiting.append(outcome)
-                advance(len(outcome))
-                left -= len(outcome)
+                advance(count := len(outcome.firsts))
+                left -= count
                 full = sum(each.nbytes for each in waiting) >= size
                 if full or not left or time.monotonic() - last >= seconds:
                     piece, waiting, last = waiting, [], time.monotonic()

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuprof.audio.decode import EACH_CHANNEL
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.columns import KEPT
+from gpuprof.engine.cuts import located, recording_ids, speakers_of_cuts
 from gpuprof.engine.outcome import Outcome, concatenate
 from gpuprof.engine.products import Product, Profiling
 from gpuprof.engine.run import AudioOf, Run, decode_here
@@ -39,18 +41,24 @@ class Tabulation:
     def __post_init__(self) -> None:
         if self.settings.pool and not isinstance(self.product, Profiling):
             raise UsageError("pool=speaker is a setting of profile only")
-        if self.settings.pool and self.corpus["speaker"].null_count == len(self.corpus):
+        self.cuts = self.product.cutter.columns
+        unnamed = self.corpus["speaker"].null_count == len(self.corpus)
+        if self.settings.pool and unnamed and "voice" not in self.cuts:
             raise UsageError(
                 "pool=speaker needs speakers: give a manifest or labels with a `speaker` column"
             )
         # By the whole corpus, so that every shard has the same columns.
-        self.carried = carried_columns(self.corpus)
+        self.carried = carried_columns(self.corpus, self.cuts)
         self.kept = [name for name in self.carried if name.startswith(KEPT)]
         self.recordings = select_shard(self.corpus, self.settings)
-        self.run = Run(self.product, self.recordings, self.settings, audio=self.audio)
+        decoded = self.recordings
+        if "channel" in self.cuts:
+            each = decoded["channel"].fill_null(EACH_CHANNEL)
+            decoded = decoded.set_column(decoded.column_names.index("channel"), "channel", each)
+        self.run = Run(self.product, decoded, self.settings, audio=self.audio)
 
     def table(self) -> tuple[pa.Table, Counter[str]]:
-        """The output in memory, and the count of recordings by status."""
+        """The output in memory, and the count of recordings or cuts by status."""
         is_lone = self.audio is None and len(self.corpus) == 1
         run = replace(self.run, audio=decode_here) if is_lone else self.run
         tables, statuses = [], Counter[str]()
@@ -68,15 +76,24 @@ class Tabulation:
     def rows_of(self, outcome: Outcome) -> pa.Table:
         """For consecutive recordings."""
         recordings = self.recordings.slice(outcome.rows[0], len(outcome))
+        if self.cuts:
+            places = outcome.verdicts.select(self.cuts)
+            recordings = located(recordings.take(outcome.rows - outcome.rows[0]), places)
+            outcome = replace(outcome, verdicts=outcome.verdicts.drop_columns([*self.cuts]))
         table = self.product.tabulate(outcome, recordings)
-        if self.settings.pool or not self.carried:
+        names = [n for n in self.carried if n in self.cuts or not self.settings.pool]
+        if not names:
             return table
-        carried = recordings.select(self.carried)
+        carried = recordings.select(names)
         if outcome.frames is not None:
             carried = carried.take(
                 np.repeat(np.arange(len(outcome)), np.maximum(outcome.frames, 1))
             )
         return beside(table, carried)
+
+    def owners(self, table: pa.Table) -> np.ndarray:
+        """For each row of the output, the id of its recording."""
+        return (recording_ids(table) if self.cuts else table["id"]).to_numpy()
 
     def samples_of(self, name: str) -> np.ndarray:
         """At 16 kHz, of the recording with this id."""
@@ -93,7 +110,10 @@ class Tabulation:
             whole = Tabulation(self.product, sample, replace(self.settings, shard=None), self.audio)
             return [whole.table()[0].slice(0, 0)]
         if self.settings.pool:
-            classes = self.product.compute.classes
-            pooled = pool_by_speaker(pa.concat_tables(tables), self.recordings, classes)
-            return [beside(pooled, agreed(self.recordings, self.kept))]
+            profiles, recordings = pa.concat_tables(tables), self.recordings
+            if self.cuts:
+                recordings = speakers_of_cuts(profiles, recordings)
+                profiles = profiles.drop_columns([*self.cuts])
+            pooled = pool_by_speaker(profiles, recordings, self.product.compute.classes)
+            return [beside(pooled, agreed(recordings, self.kept))]
         return tables

@@ -7,7 +7,7 @@ import numpy as np
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import Corpus, read_labelled
 from gpuprof.corpus.splits import Sides
-from gpuprof.engine.devices.choice import resolve_device
+from gpuprof.engine.loading import open_model
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.cross_validation import Study
 from gpuprof.evaluation.folder import make_folder
@@ -15,7 +15,7 @@ from gpuprof.evaluation.leaks import is_bundled, refuse_training_data
 from gpuprof.evaluation.protocol import NOBODY, Split, labels_of, own_fold
 from gpuprof.evaluation.results import announce, check_results, write_results
 from gpuprof.models.model import Model
-from gpuprof.models.store import load_model, locate
+from gpuprof.models.store import locate
 from gpuprof.scoring.metrics import Json
 
 WITHOUT_TRAINING = ("labels", "subgroups", "duration", "conditions")
@@ -33,7 +33,7 @@ def evaluate(inputs: Corpus, model: str | Path | Model, output: Path, config: Co
     else:
         bundled = is_bundled(model)
         name = locate(model).name if bundled else str(model)
-        model = load_model(model, resolve_device(config.device))
+    model = open_model(model, config)
     recordings = read_labelled(inputs, config, {t: model.classes.get(t, []) for t in model.traits})
     if own := own_fold(recordings) if config.folds is None else None:
         recordings = recordings.take(own.test)

@@ -11,6 +11,7 @@ from gpuprof.dsp.egemaps.contours import segment_lengths, slopes, smooth, smooth
 from gpuprof.dsp.egemaps.descriptors import Descriptors, descriptors
 from gpuprof.dsp.egemaps.excerpt import shortened
 from gpuprof.dsp.egemaps.formants import FORMANTS, formants
+from gpuprof.dsp.egemaps.pitch import RANGE
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.features.stream import Stream
 from gpuprof.units import FRAME_RATE, Decibels
@@ -98,6 +99,7 @@ class Egemaps(Stream):
     name = "egemaps"
     depends_on = ("for_model",)
     columns = COLUMNS
+    pitch_range = RANGE
 
     def forward(self, batch: Batch) -> Tensor:
         found = descriptors(batch, self.settings.for_model)

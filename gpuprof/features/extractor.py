@@ -12,6 +12,7 @@ from gpuprof.dsp.precision import full_precision
 from gpuprof.errors import UsageError
 from gpuprof.features.alignment import aligned
 from gpuprof.features.stream import Stream
+from gpuprof.units import ANY_PITCH, Hertz
 
 STREAMS = (
     "formants",
@@ -49,6 +50,13 @@ class Extractor(nn.Module):
     @property
     def speech_only(self) -> bool:
         return bool(self.settings.speech_only)
+
+    @property
+    def pitch_range(self) -> tuple[Hertz, Hertz]:
+        """What every stream searches."""
+        ranges = (stream.pitch_range for stream in self.streams.values())
+        floors, ceilings = zip(ANY_PITCH, *ranges, strict=True)
+        return max(floors), min(ceilings)
 
     @torch.no_grad()
     @full_precision()

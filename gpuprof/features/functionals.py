@@ -7,6 +7,7 @@ from gpuprof.dsp import statistics
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.egemaps.contours import smooth, smooth_nonzero
 from gpuprof.dsp.egemaps.descriptors import descriptors
+from gpuprof.dsp.egemaps.pitch import RANGE
 from gpuprof.dsp.egemaps.spectral import CEPSTRA, MFCC
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.features.stream import Stream
@@ -65,6 +66,7 @@ class Functionals(Stream):
     name = "functionals"
     depends_on = ("for_model",)
     columns = tuple(f"{track}_sma_{pooled}" for track in TRACKS for pooled in FUNCTIONALS)
+    pitch_range = RANGE
 
     def forward(self, batch: Batch) -> Tensor:
         found = descriptors(batch, self.settings.for_model)

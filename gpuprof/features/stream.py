@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from gpuprof.conf.schema import FeatureSettings
+from gpuprof.conf.streams import PitchSettings
 from gpuprof.dsp.batch import Batch
+from gpuprof.units import ANY_PITCH, Hertz
 
 
 class Stream(nn.Module):
@@ -31,6 +33,13 @@ class Stream(nn.Module):
     @property
     def width(self) -> int:
         return len(self.columns)
+
+    @property
+    def pitch_range(self) -> tuple[Hertz, Hertz]:
+        """What it searches."""
+        ranges = (getattr(self.settings, field) for field in self.depends_on)
+        own = next((each for each in ranges if isinstance(each, PitchSettings)), None)
+        return ANY_PITCH if own is None else (own.floor, own.ceiling)
 
     def forward(self, batch: Batch) -> Tensor:
         """Float32, shape (recordings, width); NaN where a value cannot be measured."""

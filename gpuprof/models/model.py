@@ -17,7 +17,7 @@ from gpuprof.features.extractor import Extractor
 from gpuprof.models.encoding import describe, map_tensors
 from gpuprof.models.predictor import Predictor, output_columns
 from gpuprof.models.systems.system import System
-from gpuprof.units import FRAME_RATE
+from gpuprof.units import FRAME_RATE, Hertz
 
 UNLIKE_TRAINING = "unlike_training"
 
@@ -46,6 +46,10 @@ class Model(nn.Module):
     @property
     def speech_only(self) -> bool:
         return self.extractor.speech_only
+
+    @property
+    def pitch_range(self) -> tuple[Hertz, Hertz]:
+        return self.extractor.pitch_range
 
     @property
     def traits(self) -> list[str]:

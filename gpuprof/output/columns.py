@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from gpuprof.corpus.columns import KEPT
+from gpuprof.corpus.columns import KEPT, SCHEMA
 
 FLAG_SEPARATOR = ";"
-PLACES = ("speaker", "start", "end", "channel")
+PLACES = ("speaker", "start", "end", "channel", "voice")
 
 
 def nullable(values: np.ndarray) -> pa.Array:
@@ -17,9 +17,13 @@ def nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=None if finite.all() else ~finite)
 
 
+def whole_numbers(values: np.ndarray) -> pa.Array:
+    return nullable(values).cast(pa.int64())
+
+
 def class_names(numbers: np.ndarray, names: Sequence[str]) -> pa.Array:
     """Null for NaN."""
-    return pa.array(names, pa.string()).take(nullable(numbers).cast(pa.int64()))
+    return pa.array(names, pa.string()).take(whole_numbers(numbers))
 
 
 def lists(values: np.ndarray) -> pa.Array:
@@ -33,9 +37,10 @@ def lists(values: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, items, mask=pa.array(~measured))
 
 
-def carried_columns(recordings: pa.Table) -> list[str]:
-    """Those that go to the output: `PLACES` wherever the input gives them, and what is kept."""
-    given = [name for name in PLACES if recordings[name].null_count < len(recordings)]
+def carried_columns(recordings: pa.Table, cuts: Sequence[str] = ()) -> list[str]:
+    """Those that go to the output: `PLACES` that the input or the cuts give, and what is kept."""
+    filled = [name for name in SCHEMA.names if recordings[name].null_count < len(recordings)]
+    given = [name for name in PLACES if name in (*filled, *cuts)]
     return given + [name for name in recordings.column_names if name.startswith(KEPT)]
 
 

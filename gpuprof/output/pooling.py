@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.corpus.people import people
-from gpuprof.output.columns import FLAG_SEPARATOR, class_names, nullable
+from gpuprof.output.columns import FLAG_SEPARATOR, class_names, nullable, whole_numbers
 
 
 def speaker_numbers(recordings: pa.Table) -> np.ndarray:
@@ -61,6 +61,11 @@ def pool_by_speaker(
     }
     for name in profiles.column_names:
         if name in columns or name == "path":
+            continue
+        if name == "voices":
+            most = np.full(len(first), np.nan)
+            np.fmax.at(most, speaker, profiles[name].to_numpy())
+            columns[name] = whole_numbers(most)
             continue
         if name not in classes:
             columns[name] = nullable(mean(profiles[name].to_numpy()))

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from gpuprof.errors import UsageError
 from gpuprof.files import atomic
+from gpuprof.output import rttm
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,15 @@ def check_format(path: Path) -> str:
     if path.suffix.lower() not in FORMATS:
         raise UsageError(f"cannot write {path}: its name must end in {', '.join(FORMATS)}")
     return path.suffix.lower()
+
+
+def check_output(path: Path, rows: str) -> str:
+    """As `check_format`, for the output of a run, where turns may be RTTM."""
+    if path.suffix.lower() != rttm.SUFFIX:
+        return check_format(path)
+    if rows != "turn":
+        raise UsageError(f"cannot write {path}: RTTM needs rows=turn")
+    return rttm.SUFFIX
 
 
 def write_table(table: pa.Table, path: Path | str) -> None:
@@ -66,6 +76,8 @@ def write_tables(
     elif suffix == ".csv":
         file.write(codecs.BOM_UTF8 if unicode else b"")
         _write_csv(groups, first, file, widths or {})
+    elif suffix == rttm.SUFFIX:
+        rttm.write_rttm(groups, file)
     else:
         _write_text(groups, _json_lines, file)
 

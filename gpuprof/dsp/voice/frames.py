@@ -65,6 +65,10 @@ def frame_centres(batch: Batch, window: Seconds, trimmed: bool) -> tuple[Tensor,
     Args:
         window: what a frame needs.
     """
+    if batch.context is not None:
+        whole, rows = batch.context
+        centres, analysed = frame_centres(whole, window, trimmed)
+        return centres[rows], analysed[rows]
     if trimmed:
         return batch.centres, scope(batch, trimmed).frames
     # In seconds, so that a recording of whole hops rounds to the count that Praat gives.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpuprof.conf.voice import VoiceSettings
-from gpuprof.dsp.batch import Batch, shared
+from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.spectrum import padded_rows
 from gpuprof.dsp.viterbi import viterbi
@@ -78,7 +78,7 @@ def pitch_centres(batch: Batch, settings: VoiceSettings, trimmed: bool) -> tuple
     return frame_centres(batch, PERIODS_PER_WINDOW / settings.floor, trimmed)
 
 
-@shared
+@frame_track
 def autocorrelation_pitch(batch: Batch, settings: VoiceSettings, trimmed: bool = False) -> Tensor:
     """To Pitch (raw autocorrelation): Hz in each frame, NaN where unvoiced."""
     longest = int(SAMPLE_RATE / settings.floor)
@@ -116,7 +116,7 @@ def autocorrelation_pitch(batch: Batch, settings: VoiceSettings, trimmed: bool =
     return torch.cat([nothing, hertz], 1).gather(1, path[:, None])[:, 0]
 
 
-@shared
+@frame_track
 def harmonicity(batch: Batch, settings: VoiceSettings, trimmed: bool = False) -> Tensor:
     """To Harmonicity (cc): the harmonics-to-noise ratio in dB in each frame, NaN where silent."""
     longest = int(SAMPLE_RATE / settings.floor)

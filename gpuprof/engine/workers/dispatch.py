@@ -52,7 +52,7 @@ def dispatch(hires: Sequence[Hire], work: Work, whole: Share) -> Iterator[Outcom
                 outcome, seconds = running[0].result()
                 running.popleft()
                 scale = min(GROWTH, SHARE_SECONDS / seconds, SHARE_BYTES / max(1, outcome.nbytes))
-                size = max(1, int(scale * len(outcome)))
+                size = max(1, int(scale * len(outcome.firsts)))
                 yield outcome
         finally:
             crew.dismiss(idle=not running)

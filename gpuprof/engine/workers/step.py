@@ -4,40 +4,35 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import chain
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
 from gpuprof.audio.limits import out_of_memory
-from gpuprof.audio.quality import Assessment
 from gpuprof.audio.transfer import waveforms
 from gpuprof.audio.waveform import Audio, Decoded
 from gpuprof.dsp.batch import Batch
-from gpuprof.dsp.device import CPU, to_host
+from gpuprof.dsp.device import CPU
 from gpuprof.engine.analysis import Analysis
+from gpuprof.engine.cuts import NOWHERE
 from gpuprof.engine.devices.memory import within_memory
-from gpuprof.engine.outcome import VERDICT, Outcome, concatenate
+from gpuprof.engine.outcome import Outcome, concatenate
+from gpuprof.engine.workers.items import LEAST_SECONDS, Item, outcome_of, taken
 from gpuprof.errors import AudioError, GpuprofError
-from gpuprof.output.columns import FLAG_SEPARATOR
-from gpuprof.units import SAMPLE_RATE, Seconds
+from gpuprof.units import Seconds
 
 logger = logging.getLogger(__name__)
 
 Transform = Callable[[Tensor, int], Tensor]
 """Changes a 16 kHz waveform on the host, given its row's number."""
 
-Facts = AudioError | tuple[Seconds, tuple[str, ...]]
-"""What is known before analysis: why there is no recording, or its duration and flags."""
-
-LEAST_SECONDS = 0.25
-"""What a failed or tiny recording counts for, so that a pack's rows are bounded too."""
-
 
 def seconds_of(audio: Audio) -> Seconds:
-    return LEAST_SECONDS if isinstance(audio, AudioError) else max(LEAST_SECONDS, audio.duration)
+    if isinstance(audio, AudioError):
+        return LEAST_SECONDS
+    return max(LEAST_SECONDS, audio.duration) * (1 + len(audio.others))
 
 
 @dataclass
@@ -81,7 +76,8 @@ class Step:
 
     def batch(self, pack: Pack) -> Batch | None:
         """Of the recordings that are `ok`, if any."""
-        return self.analysis.usable(self._waveforms(pack.rows, pack.audio), self.device)[0]
+        given, hints = taken(self._items(pack.rows, pack.audio))
+        return self.analysis.usable(given, self.device, hints)[0]
 
     def _too_large(self, pack: Pack) -> Outcome:
         if self.device != CPU:
@@ -98,41 +94,25 @@ class Step:
     def _on_cpu(self) -> "Step":
         return Step(self.analysis.on(CPU), CPU, self.budget, self.transform)
 
-    def _waveforms(self, rows: np.ndarray, audio: list[Audio]) -> list[Tensor | None]:
+    def _items(self, rows: np.ndarray, audio: list[Audio]) -> list[Item]:
+        if self.analysis.cutter.rows == "channel":
+            channels = [(each, *getattr(each, "others", ())) for each in audio]
+            rows, audio = np.repeat(rows, [*map(len, channels)]), [*chain(*channels)]
+        if self.analysis.uses_surroundings and self.analysis.cutter.rows != "window":
+            audio = [each.surrounded() if isinstance(each, Decoded) else each for each in audio]
         if self.transform is None:
-            return waveforms(audio, self.device)
+            return [*map(Item.of, rows.tolist(), audio, waveforms(audio, self.device))]
         # One by one, since a transform may be seeded by the very bits of its waveform.
+        items = [Item.of(row, each, None) for row, each in zip(rows.tolist(), audio, strict=True)]
         return [
-            self.transform(each.waveform(), row) if isinstance(each, Decoded) else None
-            for row, each in zip(rows.tolist(), audio, strict=True)
+            item.cut(NOWHERE, self.transform(each.waveform(), item.row))
+            if isinstance(each, Decoded)
+            else item
+            for item, each in zip(items, audio, strict=True)
         ]
 
     def _outcome(self, rows: np.ndarray, audio: list[Audio]) -> Outcome:
-        given = self._waveforms(rows, audio)
-        facts = [*map(_facts, audio, given if self.transform else repeat(None))]
-        stamps = np.array([getattr(each, "stamp", 0) for each in audio], np.uint64)
+        items = self._items(rows, audio)
         if self.device == CPU:  # Hours of audio would be held twice. A GPU may still be reading.
             audio.clear()
-        assessment, values, frames = self.analysis.analyse(given, self.device)
-        on_host = {name: to_host(block) for name, block in values.items()}
-        return Outcome(rows, _verdicts(facts, assessment), stamps, on_host, frames)
-
-
-def _facts(audio: Audio, transformed: Tensor | None) -> Facts:
-    if isinstance(audio, AudioError):
-        return audio
-    duration = audio.duration if transformed is None else len(transformed) / SAMPLE_RATE
-    return duration, audio.flags
-
-
-def _verdicts(facts: list[Facts], assessment: Assessment) -> pa.Table:
-    judged = zip(*assessment, strict=True)
-    rows: list[tuple[object, ...]] = []
-    for known in facts:
-        if isinstance(known, AudioError):
-            rows.append((known.status, known.detail, None, None, ""))
-            continue
-        (duration, decoded), (status, detail, speech, flags) = known, next(judged)
-        raised = FLAG_SEPARATOR.join((*decoded, *flags)) if status == "ok" else ""
-        rows.append((status, detail, duration, speech, raised))
-    return pa.table([*zip(*rows, strict=True)], schema=VERDICT)
+        return outcome_of(items, self.analysis, self.device, self.budget)
