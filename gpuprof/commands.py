@@ -26,20 +26,20 @@ def profile(arguments: Namespace) -> int:
     inputs, config = Inputs.of(arguments.inputs), configure(arguments.overrides)
     job = api.profiling(inputs, arguments.output, arguments.model, config)
     if arguments.output is not None:
-        return _summarise(write(job, arguments.output))
+        return _summarise(write(job, arguments.output), arguments)
     table, statuses = job.table()
     print_profiles(table)
-    return _summarise(statuses)
+    return _summarise(statuses, arguments)
 
 
 def extract(arguments: Namespace) -> int:
     options = {"model": arguments.model, "overrides": arguments.overrides}
-    return _summarise(api.extract(arguments.inputs, arguments.output, **options))
+    return _summarise(api.extract(arguments.inputs, arguments.output, **options), arguments)
 
 
 def tracks(arguments: Namespace) -> int:
     options = {"plot": arguments.plot, "overrides": arguments.overrides}
-    return _summarise(api.tracks(arguments.inputs, arguments.output, **options))
+    return _summarise(api.tracks(arguments.inputs, arguments.output, **options), arguments)
 
 
 def train(arguments: Namespace) -> int:
@@ -82,8 +82,9 @@ def fetch(arguments: Namespace) -> int:
     return 0
 
 
-def _summarise(statuses: Counter[str]) -> int:
+def _summarise(statuses: Counter[str], arguments: Namespace) -> int:
+    unit = "recording" if configure(arguments.overrides).rows == "recording" else "row"
     total = statuses.total()
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    logger.info("%s recording%s: %s.", f"{total:,}", "" if total == 1 else "s", counts or "none")
+    logger.info("%s %s%s: %s.", f"{total:,}", unit, "" if total == 1 else "s", counts or "none")
     return 0 if statuses["ok"] == total else SOME_ROWS_NOT_OK

@@ -4,7 +4,6 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +30,17 @@ def cut_by_segments(table: pa.Table, source: str, tier: str | None) -> pa.Table:
     """A row for each stretch, with its recording's labels. A recording with none keeps its row."""
     if min(table["start"].null_count, table["end"].null_count) < len(table):
         raise UsageError("segments= cuts whole recordings, and the input has times of its own")
-    annotated: dict[str, dict[Name, list[Stretch]]] = defaultdict(lambda: defaultdict(list))
+    annotated: dict[Name, list[Stretch]] = defaultdict(list)
     for name, stretches in _annotations(source, tier):
-        annotated[name[0]][name] += stretches
+        annotated[name] += stretches
+    beginning: dict[Name, list[Name]] = defaultdict(list)
+    for name in annotated:
+        for depth in range(len(name)):
+            beginning[name[: depth + 1]].append(name)
     files = pc.coalesce(table["member"], table["path"]).to_pylist()
-    matched = [_nearest(_name(os.path.abspath(file)), annotated, file) for file in files]
-    _check_matches(files, matched, sum(map(len, annotated.values())), source)
-    found = [annotated[name[0]][name] if name else [] for name in matched]
+    matched = [_nearest(_name(os.path.abspath(file)), beginning, file) for file in files]
+    _check_matches(files, matched, len(annotated), source)
+    found = [annotated[own] if own else [] for own in matched]
     rows = np.repeat(np.arange(len(table)), [len(own) or 1 for own in found])
     cuts: list[Stretch | None] = [cut for own in found for cut in own or NO_STRETCH]
     columns = columns_of(table.take(rows))
@@ -86,15 +89,14 @@ def _annotations(source: str, tier: str | None) -> Iterator[tuple[Name, list[Str
             yield (*_name(file if is_audio(file) else f"{file}.wav"), *own[1:]), stretches
 
 
-def _nearest(name: Name, annotated: dict[str, dict[Name, list[Stretch]]], file: str) -> Name | None:
-    """Among annotations of one name, the one that shares the most folders' names with the file."""
+def _nearest(name: Name, beginning: dict[Name, list[Name]], file: str) -> Name | None:
+    """Among annotations of one name, the one that shares the most folders' names with the file.
 
-    def depth(other: Name) -> int:
-        return sum(takewhile(bool, map(str.__eq__, name, other)))
-
-    shared = {own: depth(own) for own in annotated.get(name[0], ())}
-    most = max(shared.values(), default=0)
-    best = [own for own, count in shared.items() if count == most]
+    Args:
+        beginning: the annotations whose names begin in each way.
+    """
+    starts = (name[:depth] for depth in range(len(name), 0, -1))
+    best = next((beginning[start] for start in starts if start in beginning), [])
     if len(best) > 1:
         folders = " and ".join("/".join(reversed(own[1:3])) for own in best[:2])
         raise UsageError(f"segments= has {name[0]} in both {folders}: which is of {file}?")
