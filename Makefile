@@ -36,7 +36,7 @@ classic best: .venv/installed
 voiceprints: .venv/installed
 	$(BIN)/python -m gpuprof.training.voiceprints $(DATA)/commonvoice $(DATA)/speechocean762 \
 		$(DATA)/commonvoice-english/*.csv $(DATA)/saarbruecken/speakers.csv \
-		-o gpuprof/voices/voiceprints.safetensors
+		-o gpuprof/hearing/voices/voiceprints.safetensors
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -13,7 +13,6 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gpuprof.audio.quality import Assessment
 from gpuprof.benchmarks.timing import LEAST_RUNS, Rate
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.read import read_recordings
@@ -24,6 +23,7 @@ from gpuprof.engine.outcome import Outcome
 from gpuprof.engine.products import Product
 from gpuprof.engine.resume import write
 from gpuprof.engine.tabulation import Tabulation
+from gpuprof.hearing.quality import Assessment
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 CLIP: Seconds = 4.0

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from gpuprof.audio.quality import assess
 from gpuprof.benchmarks.clips import clips_of, cpu_batches
 from gpuprof.dsp.synthesis import population, utterance
 from gpuprof.errors import UsageError
+from gpuprof.hearing.quality import assess
 from gpuprof.units import SAMPLE_RATE, Seconds
 
 LONGEST_CLIP: Seconds = 10.0

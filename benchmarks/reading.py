@@ -17,12 +17,12 @@ from torch import Tensor
 import gpuprof
 from gpuprof.audio.decode import Source
 from gpuprof.audio.pool import DecoderPool
-from gpuprof.audio.quality import assess
 from gpuprof.audio.waveform import Decoded, load
 from gpuprof.benchmarks.clips import CLIPS_PER_BATCH, cpu_batches
 from gpuprof.benchmarks.timing import rate
 from gpuprof.corpus.read import read_recordings, sources
 from gpuprof.dsp.synthesis import hum
+from gpuprof.hearing.quality import assess
 from gpuprof.units import SAMPLE_RATE, Decibels, Hertz
 
 TIMED_FILES = 300

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpuprof.audio.quality import assess
 from gpuprof.benchmarks.material import duration, filled
 from gpuprof.benchmarks.timing import LEAST_RUNS, Rate, rate, seconds
 from gpuprof.conf.run import RunSettings
@@ -23,6 +22,7 @@ from gpuprof.dsp.speech import gain, speech_frames
 from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.devices.memory import batch_seconds, is_out_of_memory
 from gpuprof.features.extractor import Extractor
+from gpuprof.hearing.quality import assess
 from gpuprof.units import FRAME_RATE, SAMPLE_RATE, Seconds
 
 STAGE_SECONDS = {"cpu": 120.0, "cuda": 3600.0}

@@ -10,21 +10,10 @@ import gpuprof
 
 PACKAGE = Path(gpuprof.__file__).parent
 ORDER = [
-    *(
-        "errors",
-        "units",
-        "files",
-        "source",
-        "processes",
-        "kernels",
-        "conf",
-        "dsp",
-        "voices",
-        "audio",
-    ),
-    *("corpus", "features", "models", "output", "engine", "scoring", "training", "evaluation"),
-    *("reference", "modules", "api", "transformer", "benchmarks", "demo", "commands", "cli"),
-    "__main__",
+    *("errors", "units", "files", "source", "processes", "kernels", "conf", "dsp", "audio"),
+    *("hearing", "corpus", "features", "models", "output", "engine", "scoring", "training"),
+    *("evaluation", "reference", "modules", "api", "transformer", "benchmarks", "demo"),
+    *("commands", "cli", "__main__"),
 ]
 PEERS = {"opensmile", "parselmouth", "librosa", "torchaudio"}
 

@@ -1,1 +1,1 @@
-"""Files and arrays to packed batches of waveforms."""
+"""Files and arrays to waveforms."""

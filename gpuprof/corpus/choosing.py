@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 LABELS = ("gender", "split", "language", "corpus")
 ALWAYS_WRITTEN = ("id", "path", "speaker", "start", "end", "channel")
-OUTPUT_NAMES = ("status", "detail", "duration", "speech_duration", "flags", "voices")
 
 
 def with_traits(
@@ -37,8 +36,6 @@ def with_traits(
     by_default = [*traits(table), *(name for name in learnt if name in available)]
     wanted = by_default if names is None else [find_label("traits", n, available) for n in names]
     wanted = [name for name in dict.fromkeys(wanted) if name != "gender"]
-    if taken := [name for name in wanted if name in OUTPUT_NAMES]:
-        raise UsageError(f"a profile has a column {taken[0]} of its own: rename that trait")
     chosen = table.select(SCHEMA.names)
     for name in wanted:
         values, is_parsed = available[name], name in traits(table)

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gpuprof.audio.quality import MIN_SPEECH, Assessment, assess
 from gpuprof.conf.run import RunSettings
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import is_gpu, to_device
 from gpuprof.dsp.precision import full_precision
 from gpuprof.engine.cuts import Cutter, of_voice
+from gpuprof.hearing.quality import MIN_SPEECH, Assessment, assess
+from gpuprof.hearing.voices.turns import Turns, find_turns
 from gpuprof.units import ANY_PITCH, SAMPLE_RATE, Samples
-from gpuprof.voices.turns import Turns, find_turns
 
 VOICES, SEVERAL_VOICES = "voices", "several_voices"
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.columns import columns_of
+from gpuprof.hearing.voices.turns import Turns
 from gpuprof.units import CONTEXT_FRAMES, HOP, SAMPLE_RATE, Samples, Seconds
-from gpuprof.voices.turns import Turns
 
 WINDOW: Seconds = 3.0
 MARK = "@"

@@ -8,6 +8,7 @@ import torch
 
 from gpuprof.conf.schema import Config
 from gpuprof.dsp.precision import full_precision
+from gpuprof.engine.analysis import VOICES
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
@@ -26,7 +27,7 @@ from gpuprof.training.summary import summarise
 ROWS_ON_ONE_CORE = 1000
 OTHER_COLUMNS = (
     *("id", "path", "status", "detail", "duration", "speech_duration", "flags", UNLIKE_TRAINING),
-    *("speaker", "corpus", "recordings"),
+    *("speaker", "corpus", "recordings", VOICES),
 )
 
 

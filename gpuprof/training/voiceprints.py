@@ -1,6 +1,6 @@
 """Trains the network that tells voices apart.
 
-    python -m gpuprof.training.voiceprints CORPUS... -o gpuprof/voices/voiceprints.safetensors
+    python -m gpuprof.training.voiceprints CORPUS... -o WEIGHTS.safetensors
 
 It learns to pair two stretches of one speaker among those of many others. A recording that is
 played faster or slower counts as another speaker's, and so a microphone alone is no answer.
@@ -32,7 +32,7 @@ from gpuprof.dsp.speech import speech_frames
 from gpuprof.engine.run import decode_here
 from gpuprof.errors import AudioError
 from gpuprof.files import atomic
-from gpuprof.voices.network import SHAPES, STEP_FRAMES, TILE_STEPS, network
+from gpuprof.hearing.voices.network import SHAPES, STEP_FRAMES, TILE_STEPS, network
 
 logger = logging.getLogger(__name__)
 

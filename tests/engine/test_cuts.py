@@ -10,7 +10,7 @@ from gpuprof.dsp.synthesis import Voice, utterance, vowel
 from gpuprof.engine import tabulation
 from gpuprof.engine.workers.step import Step
 from gpuprof.errors import UsageError
-from tests.voices.talks import RATE, says
+from tests.hearing.voices.talks import RATE, says
 
 HIGH, LOW = Voice(230, 14.5), Voice(100, 18)
 

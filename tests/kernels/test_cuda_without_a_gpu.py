@@ -16,7 +16,6 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import gpuprof
 from gpuprof.audio import transfer
 from gpuprof.audio.arrays import from_arrays
-from gpuprof.audio.quality import assess
 from gpuprof.audio.tensors import from_tensors
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
@@ -28,6 +27,7 @@ from gpuprof.dsp.synthesis import Voice, utterance
 from gpuprof.features.embedding import CUDA_PADDING_TOKENS
 from gpuprof.features.encoders.loading import Checkpoint
 from gpuprof.features.extractor import Extractor
+from gpuprof.hearing.quality import assess
 from gpuprof.kernels import launcher
 from gpuprof.kernels.replay import record
 from gpuprof.models.store import load_model

@@ -2,8 +2,8 @@ import numpy as np
 import torch
 
 from gpuprof.corpus.read import read_recordings
+from gpuprof.hearing.voices.network import network
 from gpuprof.training import voiceprints
-from gpuprof.voices.network import network
 from tests.clips import write_clips
 
 

@@ -10,13 +10,13 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gpuprof.audio.quality import Assessment
 from gpuprof.audio.waveform import Audio, Decoded
 from gpuprof.dsp.device import CPU, to_host
 from gpuprof.engine.analysis import VOICES, Analysis, Hint, Hints
 from gpuprof.engine.cuts import NOWHERE, PLACE, Place
 from gpuprof.engine.outcome import VERDICT, Outcome, concatenate
 from gpuprof.errors import AudioError
+from gpuprof.hearing.quality import Assessment
 from gpuprof.kernels.threads import spread
 from gpuprof.output.columns import FLAG_SEPARATOR
 from gpuprof.units import BRIEF, HOP, SAMPLE_RATE, Samples, Seconds

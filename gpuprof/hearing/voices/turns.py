@@ -9,9 +9,9 @@ import numpy as np
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.speech import speech_frames
+from gpuprof.hearing.voices.grouping import LEAST_STEPS, voices_of
+from gpuprof.hearing.voices.network import STEP_FRAMES, voiceprints
 from gpuprof.units import FRAME_RATE, HOP, SIDE_RATE, Samples
-from gpuprof.voices.grouping import LEAST_STEPS, voices_of
-from gpuprof.voices.network import STEP_FRAMES, voiceprints
 
 PAUSE_REACH = 30
 """Frames of speech. A change of voice moves so far to lie in a pause."""

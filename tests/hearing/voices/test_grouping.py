@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuprof.dsp.ragged import Ragged
-from gpuprof.voices.grouping import voices_of
-from gpuprof.voices.network import DIMENSIONS
+from gpuprof.hearing.voices.grouping import voices_of
+from gpuprof.hearing.voices.network import DIMENSIONS
 
 
 def grouped(truths, device="cpu", channels=None, alike=0.0, seed=0):

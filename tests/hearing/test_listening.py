@@ -8,10 +8,10 @@ import soundfile
 import torch
 
 import gpuprof
-from gpuprof.audio.listening import keep_speech
 from gpuprof.dsp.silero import speech_probability
 from gpuprof.dsp.speech import gain
 from gpuprof.dsp.synthesis import Voice, population, utterance, vowel
+from gpuprof.hearing.listening import keep_speech
 from tests.streams import batch_of
 
 WOMAN = utterance(Voice(215, 14.5), 4, 0).samples

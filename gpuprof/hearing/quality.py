@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpuprof.audio.listening import has_speech, keep_speech
-from gpuprof.audio.probes import character
 from gpuprof.dsp import statistics
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.hum import remove_hum
 from gpuprof.dsp.speech import energy, speech_frames
+from gpuprof.hearing.listening import has_speech, keep_speech
+from gpuprof.hearing.probes import character
 from gpuprof.units import ANY_PITCH, FRAME_RATE, Decibels, Hertz, Seconds
 
 MIN_SPEECH: Seconds = 0.25

@@ -68,8 +68,8 @@ def _halved(prints: Tensor, groups: np.ndarray) -> np.ndarray:
         rows = rows[np.argsort(groups[rows], kind="stable")]
         _, group, lengths = np.unique(groups[rows], return_inverse=True, return_counts=True)
         layout, own = Ragged(lengths, prints.device), prints[to_device(rows, prints.device)]
-        half = _halves(own, layout)
-        sums, half = to_host(_sums(own, half, layout)), to_host(half)
+        halves = _halves(own, layout)
+        sums, half = to_host(_sums(own, halves, layout)), to_host(halves)
         counts = np.bincount(2 * group + half, minlength=2 * len(lengths)).reshape(-1, 2)
         with np.errstate(divide="ignore", invalid="ignore"):
             differ = likeness(sums[:, 0], sums[:, 1], counts) < SAME_VOICE
@@ -115,7 +115,7 @@ def _voices(prints: np.ndarray, groups: np.ndarray, channels: np.ndarray) -> np.
     while len(members) > 1 and (pair := _most_alike(prints, members, channels)):
         members[pair[0]] |= members[pair[1]]
         members = np.delete(members, pair[1], 0)
-    voices = np.zeros(len(groups), np.int64)
+    voices, layout = np.zeros(len(groups), np.int64), Ragged(np.array([len(groups)]), CPU)
     for _ in range(ASSIGNMENT_ROUNDS):
         members = members[np.argsort(-members.sum(1), kind="stable")[:MOST_VOICES]]
         members = members[members.sum(1) >= LEAST_STEPS]
@@ -124,7 +124,7 @@ def _voices(prints: np.ndarray, groups: np.ndarray, channels: np.ndarray) -> np.
         heard = members @ (channels[:, None] == np.arange(channels.max() + 1)).astype(np.float32)
         shares = (heard / heard.sum(1, keepdims=True)).T[channels]
         cosines = torch.from_numpy(prints) @ normalize(torch.from_numpy(members @ prints)).T
-        voices = _assign(cosines + torch.from_numpy(shares), Ragged([len(groups)], CPU)).numpy()
+        voices = _assign(cosines + torch.from_numpy(shares), layout).numpy()
         members = np.arange(len(members))[:, None] == voices
     return np.argsort(np.argsort(-members.sum(1), kind="stable"))[voices]
 

@@ -4,12 +4,12 @@ import torch
 from scipy import signal
 
 from gpuprof.audio.decode import Source
-from gpuprof.audio.probes import character
-from gpuprof.audio.quality import PURE_TONE, assess
 from gpuprof.audio.waveform import Decoded, load
 from gpuprof.corpus.read import read_recordings, sources
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.synthesis import Voice, utterance, vowel
+from gpuprof.hearing.probes import character
+from gpuprof.hearing.quality import PURE_TONE, assess
 from tests.audio.files import ENCODERS, save
 from tests.streams import batch_of
 

@@ -1,0 +1,1 @@
+"""What a recording holds: speech or other sounds, flaws, and whose voices."""
