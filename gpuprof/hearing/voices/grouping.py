@@ -12,14 +12,16 @@ from gpuprof.dsp.viterbi import viterbi
 
 # Lengths are in steps of 0.2 s of speech.
 LEAST_STEPS = 10
-"""Of a voice."""
+"""Of a voice. In a long recording, where odd moments add up, it is the root of all steps."""
 SMOOTHING_RADIUS = 3
-SAME_VOICE = 0.7
+SAME_VOICE = 0.63
 """The least `likeness` of two groups of one voice."""
-SAME_VOICE_ACROSS_CHANNELS = 0.9
-CHANCE = 2.5
+SAME_VOICE_ACROSS_CHANNELS = 0.83
+CHANCE = 6.5
 """Over a group's steps: what its cosine with the rest of its voice loses by chance."""
-CHANGE_COST = 0.6
+SETTLED_STEPS = 45
+"""Longer groups are no surer, since one voice also drifts."""
+CHANGE_COST = 0.45
 """Of a change of voice, in the cosines that it must gain."""
 DIRECTION_ROUNDS, ASSIGNMENT_ROUNDS = 4, 3
 MOST_HALVINGS = 12
@@ -34,7 +36,8 @@ def likeness(sums: np.ndarray, others: np.ndarray, counts: np.ndarray) -> np.nda
         counts: of both groups' steps, shape (..., 2).
     """
     norms = np.linalg.norm(sums, axis=-1) * np.linalg.norm(others, axis=-1)
-    return (sums * others).sum(-1) / norms + (CHANCE / counts).sum(-1)
+    lost = (CHANCE / counts - CHANCE / SETTLED_STEPS).clip(min=0)
+    return (sums * others).sum(-1) / norms + lost.sum(-1)
 
 
 def voices_of(prints: Tensor, steps: Ragged, channels: np.ndarray) -> dict[int, np.ndarray]:
@@ -118,7 +121,7 @@ def _voices(prints: np.ndarray, groups: np.ndarray, channels: np.ndarray) -> np.
     voices, layout = np.zeros(len(groups), np.int64), Ragged(np.array([len(groups)]), CPU)
     for _ in range(ASSIGNMENT_ROUNDS):
         members = members[np.argsort(-members.sum(1), kind="stable")[:MOST_VOICES]]
-        members = members[members.sum(1) >= LEAST_STEPS]
+        members = members[members.sum(1) >= max(LEAST_STEPS, len(groups) ** 0.5)]
         if len(members) < 2:
             return 0 * voices
         heard = members @ (channels[:, None] == np.arange(channels.max() + 1)).astype(np.float32)
