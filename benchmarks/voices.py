@@ -1,6 +1,6 @@
 """How well `profile` tells one voice from two, on conversations made of a corpus's recordings.
 
-    python -m gpuprof.benchmarks.voices CORPUS... [--held-out] [--degraded] [--model best]
+    python -m gpuprof.benchmarks.voices CORPUS... [--held-out] [--half 1] [--degraded]
     python -m gpuprof.benchmarks.voices FOLDER --rttm turns.rttm
 
 Each speaker reads alone, and pairs take turns of 2 to 6 s at one level, for up to 30 s. With an
@@ -50,7 +50,7 @@ class Talk(NamedTuple):
     genders: list[str]
 
 
-def speakers_of(corpus: str, only_held_out: bool) -> list[Speaker]:
+def speakers_of(corpus: str, only_held_out: bool = False) -> list[Speaker]:
     """Those with several recordings."""
     table = read_recordings([corpus], strict=False)
     table = table.filter(held_out(table)) if only_held_out else table
@@ -141,6 +141,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("corpora", nargs="+")
     parser.add_argument("--model", default="classic")
     parser.add_argument("--held-out", action="store_true", help="only speakers kept from training")
+    parser.add_argument("--half", type=int, choices=(0, 1), help="every other woman and man")
     parser.add_argument("--degraded", action="store_true", help="through noise, lines and codecs")
     parser.add_argument("--rttm")
     options = parser.parse_args(arguments)
@@ -149,8 +150,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             table = against_rttm(corpus, options.rttm, options.model)
             print(table.to_string(), table.sum().to_string(), sep="\n")
             continue
-        random = np.random.default_rng(0)
-        made = [*talks(speakers_of(corpus, options.held_out), random)]
+        random, speakers = np.random.default_rng(0), speakers_of(corpus, options.held_out)
+        if options.half is not None:
+            speakers = sorted(speakers, key=lambda speaker: speaker.gender)[options.half :: 2]
+        made = [*talks(speakers, random)]
         if options.degraded:
             made = [t._replace(samples=degrade(t.samples, random, n)) for n, t in enumerate(made)]
         kinds = scores(made, options.model).groupby("kind")

@@ -14,12 +14,12 @@ from gpuprof.dsp.viterbi import viterbi
 LEAST_STEPS = 10
 """Of a voice. In a long recording, where odd moments add up, it is the root of all steps."""
 SMOOTHING_RADIUS = 3
-SAME_VOICE = 0.63
+SAME_VOICE = 0.75
 """The least `likeness` of two groups of one voice."""
-SAME_VOICE_ACROSS_CHANNELS = 0.83
-CHANCE = 6.5
+SAME_VOICE_ACROSS_CHANNELS = 0.9
+CHANCE = 8.0
 """Over a group's steps: what its cosine with the rest of its voice loses by chance."""
-SETTLED_STEPS = 45
+SETTLED_STEPS = 60
 """Longer groups are no surer, since one voice also drifts."""
 CHANGE_COST = 0.45
 """Of a change of voice, in the cosines that it must gain."""
