@@ -1,6 +1,9 @@
-PYTHON ?= python3
-NEWEST_PYTHON ?= python3.14
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
+OLDEST_PYTHON ?= python3.12
 DATA ?= ../shared/data
+CORPORA := $(DATA)/commonvoice $(DATA)/speechocean762 $(DATA)/commonvoice-english/*.csv \
+	$(DATA)/saarbruecken/speakers.csv
+RECIPE_best := features.embedding.merge_after=2 features.embedding.precision=int8
 BIN := .venv/bin
 EDGE := .venv-edge/bin
 OLDEST_TORCH := torch==2.11.0 cuda-bindings==13.0.3
@@ -18,7 +21,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/$(PYTEST)
 
-# The newest Python with the oldest torch, and every kernel linked for four generations of GPU.
+# The oldest Python and torch, and every kernel linked for four generations of GPU.
 test-edge: .venv-edge/installed
 	$(EDGE)/$(PYTEST) --every-card -m 'not corpus'
 
@@ -31,11 +34,10 @@ results: .venv/installed
 	$(BIN)/python -m gpuprof.benchmarks.results $(DATA) docs/results.md
 
 classic best: .venv/installed
-	$(BIN)/gpuprof train $(DATA)/commonvoice $(DATA)/speechocean762 system=$@ -o gpuprof/models/bundled/$@
+	$(BIN)/gpuprof train $(CORPORA) system=$@ $(RECIPE_$@) -o gpuprof/models/bundled/$@
 
 voiceprints: .venv/installed
-	$(BIN)/python -m gpuprof.training.voiceprints $(DATA)/commonvoice $(DATA)/speechocean762 \
-		$(DATA)/commonvoice-english/*.csv $(DATA)/saarbruecken/speakers.csv \
+	$(BIN)/python -m gpuprof.training.voiceprints $(CORPORA) \
 		-o gpuprof/hearing/voices/voiceprints.safetensors
 
 $(BIN)/python:
@@ -51,7 +53,7 @@ $(BIN)/python:
 
 # torch goes in first, as a user's would, and must be there still.
 .venv-edge/installed: pyproject.toml
-	$(NEWEST_PYTHON) -m venv .venv-edge
+	$(OLDEST_PYTHON) -m venv .venv-edge
 	$(EDGE)/pip install --quiet $(OLDEST_TORCH)
 	$(EDGE)/pip install --quiet --editable '.[test]'
 	for kept in $(OLDEST_TORCH); do $(EDGE)/pip freeze | grep -x $$kept || exit; done

@@ -13,7 +13,10 @@ class EmbeddingSettings:
     revision: str | None = None
     # Counted from 1. Null takes those from a quarter of the encoder's depth to just past half.
     layers: list[int] | None = None
+    # Whisper's layers after this one get the mean of each two tokens, and so take half the time.
+    merge_after: int | None = None
     # auto takes half precision on a GPU, and on a CPU with bfloat16 instructions.
+    # int8 rounds Whisper's weights, and on an x86 CPU multiplies in 8 bits.
     precision: str = "auto"
 
     def __post_init__(self) -> None:
@@ -23,6 +26,10 @@ class EmbeddingSettings:
             f"features.embedding.layers is {self.layers}: list one or more, counted from 1",
         )
         require(
-            self.precision in ("auto", "float32"),
-            f"features.embedding.precision is {self.precision!r}: use auto or float32",
+            self.merge_after is None or self.merge_after >= 0,
+            f"features.embedding.merge_after is {self.merge_after}: use a layer's number, or null",
+        )
+        require(
+            self.precision in ("auto", "int8", "float32"),
+            f"features.embedding.precision is {self.precision!r}: use auto, int8 or float32",
         )

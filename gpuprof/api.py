@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from gpuprof.conf.load import configure
 from gpuprof.conf.schema import Config, FeatureSettings
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-File: TypeAlias = str | os.PathLike[str]
-Result: TypeAlias = "pd.DataFrame | Counter[str]"
+type File = str | os.PathLike[str]
+type Result = pd.DataFrame | Counter[str]
 
 
 def profile(

@@ -1,11 +1,9 @@
 """Units for signatures, and the analysis grid that every track shares."""
 
-from typing import TypeAlias
-
-Hertz: TypeAlias = float
-Seconds: TypeAlias = float
-Decibels: TypeAlias = float
-Samples: TypeAlias = int
+type Hertz = float
+type Seconds = float
+type Decibels = float
+type Samples = int
 
 ANY_PITCH: tuple[Hertz, Hertz] = (0.0, float("inf"))
 SAMPLE_RATE = 16_000

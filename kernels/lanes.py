@@ -6,17 +6,17 @@ and the definitions below apply. In a SIMD kernel they are vectors with one item
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
-Array: TypeAlias = Any
+type Array = Any
 """A tensor as a kernel sees it. Index it with one number, or lane value, per axis."""
 
-Value: TypeAlias = Any
+type Value = Any
 """One item's number or truth value."""
 
-Body: TypeAlias = Callable[..., None]
+type Body = Callable[..., None]
 
-Scratch: TypeAlias = Callable[[int, Any], Array]
+type Scratch = Callable[[int, Any], Array]
 """`scratch(size, dtype)`: an uninitialised one-axis array private to the item.
 
 `size` is a literal or a name bound in the factory, not an expression.

@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import torch
-
-Task = TypeVar("Task")
 
 _forked = False
 
@@ -55,7 +52,7 @@ def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(before)  # Also the default for threads started later.
 
 
-def spread(work: Callable[[Task], object], tasks: Sequence[Task], here: bool = False) -> None:
+def spread[Task](work: Callable[[Task], object], tasks: Sequence[Task], here: bool = False) -> None:
     """Runs `work` on every task, in any order.
 
     Args:

@@ -1,5 +1,6 @@
 """Tiny encoders with random weights, so that tests need no download."""
 
+import copy
 import json
 
 import torch
@@ -36,3 +37,12 @@ def tiny_whisper(folder, seed=0, **settings):
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(CONFIG))
     return EmbeddingSettings(str(folder), **settings)
+
+
+def moved(encoder, device):
+    """A copy of a Whisper whose weights are on a device, which may be a fake one."""
+    other = copy.copy(encoder)
+    other.positions = encoder.positions.to(device)
+    other.first, other.second = (c.to(device, encoder.dtype) for c in (other.first, other.second))
+    other.blocks = [[part.to(device, encoder.dtype) for part in block] for block in other.blocks]
+    return other

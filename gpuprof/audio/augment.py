@@ -7,6 +7,7 @@ import io
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import soundfile
@@ -14,6 +15,7 @@ import torch
 from scipy import fft
 from torch import Tensor
 
+from gpuprof.dsp import synthesis
 from gpuprof.units import SAMPLE_RATE, Decibels, Hertz, Seconds
 
 TELEPHONE_BAND: tuple[Hertz, Hertz] = (300.0, 3400.0)
@@ -120,11 +122,37 @@ def degrade(samples: np.ndarray, random: np.random.Generator, turn: int) -> np.n
     return compress(samples, random, random.uniform(0.5, 0.95))
 
 
+def add_music(samples: np.ndarray, random: np.random.Generator, snr: Decibels) -> np.ndarray:
+    bed = synthesis.music(len(samples), int(random.integers(2**32)))
+    return samples + (bed * samples.std() * 10 ** (-snr / 20)).astype(np.float32)
+
+
+def add_hum(samples: np.ndarray, random: np.random.Generator, snr: Decibels) -> np.ndarray:
+    mains = synthesis.hum(len(samples), random.choice([50, 60]) + random.normal(0, 0.1))
+    return samples + (mains * samples.std() * 10 ** (-snr / 20)).astype(np.float32)
+
+
+def round_faint(samples: np.ndarray, peak: Decibels) -> np.ndarray:
+    """As a 16-bit file whose peak is at this level holds it."""
+    step = _peak(samples) / (2**15 * 10 ** (peak / 20))
+    return np.round(samples / step) * step
+
+
+def mishap(samples: np.ndarray, random: np.random.Generator, turn: int) -> np.ndarray:
+    """Sometimes hum, and then by `turn` a music bed or the rounding of a faint file."""
+    if random.random() < 0.2:
+        samples = add_hum(samples, random, random.uniform(14, 35))
+    if turn % 2:
+        return add_music(samples, random, random.uniform(8, 25))
+    return round_faint(samples, random.uniform(-58, -40))
+
+
 @dataclass(frozen=True)
 class Augmentation:
     """The `transform` of a corpus run that makes degraded copy number `copy`, counted from 1.
 
-    Any three successive copies of a recording hold each of noise, a telephone line and a codec.
+    Any four successive copies of a recording hold each of noise, a telephone line, a codec and a
+    `mishap`.
     """
 
     copy: int
@@ -141,5 +169,7 @@ class Augmentation:
         # The recording seeds it, so that its copy is the same in any corpus and any order.
         own = zlib.crc32(np.signbit(samples).tobytes())
         random = np.random.default_rng([self.seed, self.copy, own])
-        degraded = degrade(samples - samples.mean(), random, own + self.copy)
+        lap, turn = divmod(own + self.copy, 4)
+        change = partial(mishap, turn=lap) if turn == 3 else partial(degrade, turn=turn)
+        degraded = change(samples - samples.mean(), random)
         return torch.from_numpy(degraded.astype(np.float32))

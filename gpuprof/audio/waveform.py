@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _tensor(samples: np.ndarray) -> "torch.Tensor":
     return torch.from_numpy(np.require(to_float(samples), None, "W"))  # No tensor is read-only.
 
 
-Audio: TypeAlias = Decoded | AudioError
+type Audio = Decoded | AudioError
 """A recording, or why there is none."""
 
 

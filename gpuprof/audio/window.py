@@ -2,16 +2,14 @@
 
 import threading
 from collections import Counter
-from typing import Generic, Self, TypeVar
-
-Value = TypeVar("Value")
+from typing import Self
 
 
 class ClosedError(Exception):
     """Nobody wants the results any more."""
 
 
-class Window(Generic[Value]):
+class Window[Value]:
     """An iterator over values 0, 1, 2 and so on, which producers `put` in any order.
 
     Producers `reserve` room first, and wait while there is none. The value that the consumer is

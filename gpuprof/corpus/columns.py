@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+AGE_SPAN = "age_span"
+"""The years of the range whose middle the `age` is: 10 for `twenties`, and 0 for a number."""
 SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("id", "path", "member")),
@@ -15,6 +17,7 @@ SCHEMA = pa.schema(
         ("channel", pa.int64()),
         *((name, pa.string()) for name in ("speaker", "gender", "split", "problem")),
         *((name, pa.string()) for name in ("corpus", "language")),
+        (AGE_SPAN, pa.float64()),
     ]
 )
 """A `problem` reads `status: detail`. Any further column is a numeric trait, or starts as below."""
@@ -63,7 +66,7 @@ NOT_A_LABEL = re.compile(
     r"|(duration|length|num|n|start|end)(_.*)?|index(_level_\d+)?|idx|no|nr|row|number|offset|sr"
     r"|samplerate|rate|channels?|frames|samples|size|bytes|bitrate|fold|session|take|segment|date"
     r"|year|time|timestamp|text|sentence|transcript(ion)?|notes?|comments?"
-    r"|status|detail|flags|voices|problem|speech_duration|.*_(low|high|probability)"
+    r"|status|detail|flags|voices|problem|speech_duration|age_span|.*_(low|high|probability)"
 )
 """Bookkeeping, and the names of gpuprof's own output, however numeric their cells."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.corpus.columns import BODY_TRAITS, GIVEN, NOT_A_LABEL, plain_name, recognise
+from gpuprof.corpus.columns import AGE_SPAN, BODY_TRAITS, GIVEN, NOT_A_LABEL, plain_name, recognise
 from gpuprof.corpus.sheets import cells
 from gpuprof.corpus.sheets.sheet import Column, Sheet, complain, mask
 
@@ -83,6 +83,8 @@ def read_labels(sheet: Sheet, strict: bool, others: bool = True) -> dict[str, pa
         if column := sheet.find(name):
             measure = partial(cells.measure, trait=name, unit=column.unit)
             parsed[name] = parse(column, measure, pa.float64())
+    if column := sheet.find("age"):
+        labels[AGE_SPAN] = parse(column, cells.age_span, pa.float64()).values
     for column in sheet.columns if others else ():
         name = plain_name(column.header)
         if not name or _is_understood(sheet, column):

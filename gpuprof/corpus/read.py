@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,8 +25,8 @@ from gpuprof.corpus.sheets.formats import is_table, read_sheet
 from gpuprof.corpus.sheets.sheet import Sheet
 from gpuprof.errors import AudioError, UsageError
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Corpus: TypeAlias = PathLike | Sequence[PathLike] | Sheet
+type PathLike = str | os.PathLike[str]
+type Corpus = PathLike | Sequence[PathLike] | Sheet
 """Files, folders and manifests; or a manifest in memory, with paths from the current folder."""
 
 ROWS_AT_ONCE = 4096

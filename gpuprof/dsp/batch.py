@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ GUARD: Samples = 10 * HOP
 MEAN_STEP = 2.0**-24
 """Taking a multiple of this from a sample rounds nothing, and rounding would move weak poles."""
 
-Settings = ParamSpec("Settings")
-Track = TypeVar("Track")
 Change = Callable[[Tensor, slice], Tensor]
 
 
@@ -199,7 +197,7 @@ def _key(compute: Callable[..., Any], /, *settings: object, **named: object) -> 
     return inspect.unwrap(compute), repr(settings), repr(named)
 
 
-def shared(
+def shared[**Settings, Track](
     compute: Callable[Concatenate[Batch, Settings], Track],
 ) -> Callable[Concatenate[Batch, Settings], Track]:
     """Computes a track once for a batch and its settings. Callers must not change the result."""
@@ -214,7 +212,7 @@ def shared(
     return once
 
 
-def frame_track(
+def frame_track[**Settings](
     compute: Callable[Concatenate[Batch, Settings], Tensor],
 ) -> Callable[Concatenate[Batch, Settings], Tensor]:
     """As `shared`, for one row a frame. A focused batch takes its rows from the whole."""

@@ -27,6 +27,8 @@ RESPONSE: Samples = 1024
 LEAD: Samples = 32
 PEAK = 0.5
 MARGIN: Seconds = 0.2
+PENTATONIC = (0, 2, 4, 7, 9)
+"""Semitones above the key."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,24 @@ def hum(length: int, hertz: Hertz, harmonics: int = 11, drift: float = 0.0) -> n
     orders = np.arange(1, harmonics + 1)[:, None]
     wave = (np.sin(2 * np.pi * orders * cycles + orders**2) / orders).sum(0)
     return wave / wave.std()
+
+
+def music(length: int, seed: int = 0) -> np.ndarray:
+    """A bass, a chord and a tune on a pentatonic scale, and drums, with an RMS of 1."""
+    random = np.random.default_rng(seed)
+    beat, key = int(random.uniform(0.2, 0.6) * SAMPLE_RATE), random.uniform(45, 90)
+    samples = np.arange(length)
+    sound = random.standard_normal(length) * np.exp(-(samples % beat) / random.uniform(100, 1500))
+    sound *= random.uniform(0, 2)
+    for octave, beats in ((0, 2), (1, 4), (2, 4), (2, 4), (3, 1)):
+        note, since = np.divmod(samples, beat * beats)
+        pitches = key * 2 ** (octave + random.choice(PENTATONIC, note[-1] + 1) / 12)
+        orders = np.arange(1, SAMPLE_RATE / 2 / pitches.max())
+        overtones = random.random(len(orders)) * orders ** -random.uniform(0.7, 2)
+        cycle = RESPONSE * np.fft.irfft(np.append(0, 1j * overtones), RESPONSE)
+        phases = (since * pitches[note] * RESPONSE / SAMPLE_RATE).astype(int) % RESPONSE
+        sound += cycle[phases] * np.exp(-random.uniform(0, 5) * since / (beat * beats))
+    return sound / sound.std()
 
 
 def population(count: int, seed: int = 0) -> list[Person]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +31,6 @@ from gpuprof.output.progress import progress
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 AudioOf = Callable[[pa.Table], Iterator[Audio]]
 """Gives the audio of some recordings in the calling process."""
 
@@ -126,7 +124,9 @@ class Run:
         devices = resolve_devices(name)
         return node_workers(devices, self._cores) if len(devices) > 1 else []
 
-    def _here(self, method: Callable[..., Iterator[Result]], share: Share) -> Iterator[Result]:
+    def _here[Result](
+        self, method: Callable[..., Iterator[Result]], share: Share
+    ) -> Iterator[Result]:
         with Worker(self.device or resolve_device(self.settings.device), self._cores) as worker:
             step, reading = worker.prepare(self._work())
             if self.audio is None:

@@ -45,7 +45,8 @@ def make_split(labels: Dataset, config: Config) -> Split:
     require(config.folds is None or config.folds >= 2, f"folds is {config.folds}: use 2 or more")
     if config.folds is None and (fold := own_fold(labels.rows)) and len(fold.train):
         return Split([fold], own=True)
-    count, speakers = config.folds or DEFAULT_FOLDS, len(np.unique(namesakes(labels.groups)))
+    count, named = config.folds or DEFAULT_FOLDS, ~labels.anonymous()
+    speakers = len(np.unique(namesakes(labels.groups[named])))
     if speakers < max(3, config.folds or 0):
         raise UsageError(
             f"{count} folds by speaker need at least {max(3, count)} speakers, and the corpus has "
@@ -53,10 +54,13 @@ def make_split(labels: Dataset, config: Config) -> Split:
         )
     # Among few speakers, a fold of women would leave a training side that leans toward men.
     strata = [*labels.classes.values(), *([labels.female] if speakers < FEW_SPEAKERS else [])]
-    numbers = speaker_folds(labels.groups, count, config.seed, strata)
+    numbers = np.full(len(labels), -1)
+    numbers[named] = speaker_folds(
+        labels.groups[named], count, config.seed, [each[named] for each in strata]
+    )
     folds = [
         Sides(np.flatnonzero(numbers != number), NOBODY, np.flatnonzero(numbers == number))
-        for number in np.unique(numbers)
+        for number in np.unique(numbers[named])
     ]
     return Split(folds, own=False)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,8 +19,6 @@ from gpuprof.models.systems.choice import streams_of
 from gpuprof.scoring.predictions import Predictions, predict
 from gpuprof.training.fit import Fit, fit_model
 from gpuprof.training.prepare import measure, prepare
-
-Task = TypeVar("Task")
 
 ROWS_IN_THREADS = 13_000
 """Rows of all the fits that run at once: two of TIMIT's size."""
@@ -101,7 +98,7 @@ class Trial:
         return predict(model, dataset)
 
 
-def side_by_side(
+def side_by_side[Task](
     work: Callable[[Task], object], tasks: Sequence[Task], rows: int, config: Config
 ) -> None:
     """Runs fits of about `rows` rows each. One fit alone keeps few cores busy."""

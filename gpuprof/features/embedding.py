@@ -60,6 +60,7 @@ class Embedding(Stream):
     def _identity(self) -> Iterator[Any]:
         yield self.checkpoint.revision, self.checkpoint.layers
         yield self.settings.embedding.precision, self.settings.for_model
+        yield self.settings.embedding.merge_after
 
     def forward(self, batch: Batch) -> Tensor:
         tokens, centres, spoken = speech_tokens(batch)
@@ -93,8 +94,9 @@ class Embedding(Stream):
             rows = torch.minimum(rows, end[:, None] - 1)
             heard = windows[centres[rows] - encoder.window // 2] * level[recording, None, None]
             weights = (turns[rows] * valid[..., None]).mT
-            layers = enumerate(encoder(heard, valid), 1)
-            return torch.cat([weights @ out for at, out in layers if at in checkpoint.layers], 2)
+            layers = enumerate(encoder(heard, valid, self.settings.embedding.merge_after), 1)
+            wanted = (out for at, out in layers if at in checkpoint.layers)
+            return torch.cat([weights.unflatten(2, (o.shape[1], -1)).sum(3) @ o for o in wanted], 2)
 
         sums = turns.new_zeros(len(start), 2, len(checkpoint.layers) * checkpoint.width)
         for length in np.unique(padded).tolist():

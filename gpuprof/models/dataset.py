@@ -9,13 +9,16 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gpuprof.corpus.columns import BODY_TRAITS, CLASS, traits
+from gpuprof.corpus.columns import AGE_SPAN, BODY_TRAITS, CLASS, traits
 from gpuprof.corpus.people import people
 from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.models.folds import groups_by_labels
 
 GENDERS = ["male", "female"]
 """By their value in `female`."""
+ANONYMOUS = "\x1e"
+LEAST_NAMED = 30
+"""Speakers. With so many, and most labels theirs, the other rows need not be held out."""
 
 
 @dataclass(eq=False)
@@ -25,7 +28,7 @@ class Dataset:
     Attributes:
         rows: the recordings as `read_recordings` describes them.
         numbers: where each is in the corpus.
-        groups: the key of each row's person. Where none is named, equal labels stand for one.
+        groups: the key of each row's person. Where few are named, equal labels stand for one.
         female: 1, 0 or NaN.
         traits: NaN where a label is missing.
         classes: the labels that are text; empty where one is missing.
@@ -88,6 +91,14 @@ class Dataset:
         numeric = np.isfinite([self.female, *self.traits.values()])
         return np.any([*numeric, *(labels != "" for labels in self.classes.values())], axis=0)
 
+    def anonymous(self) -> np.ndarray:
+        """The few rows without a speaker. They are learnt from, but never held out."""
+        return np.char.startswith(self.groups, ANONYMOUS)
+
+    def spans(self, trait: str) -> np.ndarray:
+        """The width of the range that each label is the middle of."""
+        return self.rows[AGE_SPAN].fill_null(0).to_numpy() * (trait == "age")
+
     def remembered(self, name: str, settings: object, make: Callable[[], Any]) -> Any:
         """What `make` gives, or gave when `name` was last asked for with equal settings."""
         if self.memo is None:
@@ -113,6 +124,11 @@ def _groups(rows: pa.Table, female: np.ndarray, numeric: dict[str, np.ndarray]) 
     groups = people(rows).to_numpy(zero_copy_only=False).copy()
     unnamed = mask(rows["speaker"].is_null())
     files = speaker_names(rows.filter(unnamed))
+    labelled = np.isfinite([female, *numeric.values()])
+    mostly_named = (2 * (labelled & unnamed).sum(1) <= labelled.sum(1)).all()
+    if mostly_named and len(set(groups[~unnamed])) >= LEAST_NAMED:
+        groups[unnamed] = np.char.add(ANONYMOUS, files)
+        return groups.astype(str)
     # Only labels that are the same in all of one person's recordings. Any other would part them.
     personal = [values for name, values in numeric.items() if name in BODY_TRAITS] or [
         values

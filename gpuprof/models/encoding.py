@@ -5,7 +5,7 @@ those. Its tag and the names of its fields are the stored format; its class may 
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
@@ -19,8 +19,6 @@ from gpuprof.models.regressors.projection import Projection
 from gpuprof.models.regressors.regressor import KernelFunction, Regressor
 from gpuprof.models.systems.children import AllAges
 from gpuprof.models.systems.system import ClassHead, Head, Member, System
-
-Value = TypeVar("Value")
 
 PARTS: dict[str, type] = {
     "affine": Affine,
@@ -75,7 +73,7 @@ def assemble(description: Any, tensors: Mapping[str, Tensor]) -> Any:
     return PARTS[description["part"]](**values)
 
 
-def map_tensors(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
+def map_tensors[Value](value: Value, change: Callable[[Tensor], Tensor]) -> Value:
     """A copy of a part, or of a list or dict of parts, with every tensor changed."""
     tensors: dict[str, Tensor] = {}
     description = describe(value, tensors, "")

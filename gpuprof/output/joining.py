@@ -3,14 +3,14 @@
 import codecs
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import pyarrow as pa
 
 from gpuprof.output.footers import RowGroups, moved_groups, with_groups
 from gpuprof.output.tables import GROUP_BYTES, regroup, write_tables
 
-Piece: TypeAlias = pa.Buffer | pa.Table
+type Piece = pa.Buffer | pa.Table
 """A whole file as `write_tables` makes it, without a byte order mark; or rows not yet encoded."""
 
 MAGIC = b"PAR1"

@@ -3,7 +3,7 @@
 A table of predictions has a row for each recording and each trait that the model has, gender too.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from gpuprof.models.dataset import Dataset
 from gpuprof.models.model import Model
 from gpuprof.models.systems.system import GENDER, Estimates
 
-Predictions: TypeAlias = pd.DataFrame
+type Predictions = pd.DataFrame
 
 UNKNOWN = "gender unknown"
 OF_RECORDING = ("row", "person", "gender", "speech_duration", "unlike_training")

@@ -21,7 +21,7 @@ from gpuprof.features.encoders.whisper import WINDOW, log_mel
 from gpuprof.features.tokens import speech_tokens
 from gpuprof.kernels import launcher
 from gpuprof.units import HOP
-from tests.encoders import CONFIG, DEPTH, WIDTH, tiny_whisper
+from tests.encoders import CONFIG, DEPTH, WIDTH, moved, tiny_whisper
 from tests.streams import babble, batch_of
 
 
@@ -65,9 +65,9 @@ def test_mel_bands_agree_with_whispers_own():
     np.testing.assert_allclose(found[:, :-1], expected[2 : 2 + len(found), :-1], atol=1e-3)
 
 
-@pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_neighbours_change_nothing(tmp_path, device, precision):
-    stream = stream_of(tiny_whisper(tmp_path, precision=precision), for_model=True)
+@pytest.mark.parametrize(("precision", "merge"), [("auto", None), ("float32", None), ("int8", 1)])
+def test_neighbours_change_nothing(tmp_path, device, precision, merge):
+    stream = stream_of(tiny_whisper(tmp_path, precision=precision, merge_after=merge), True)
     together = stream(batch_of(*babble(), np.zeros(50), babble()[0], device=device))
     alone = torch.cat([stream(batch_of(samples, device=device)) for samples in babble()])
     assert together.shape == (6, stream.width)
@@ -81,19 +81,27 @@ def test_gain_and_surrounding_silence_change_nothing(stream):
     assert (before - after).norm(dim=1).max() < 0.01 * torch.pdist(before).min()
 
 
-def test_half_precision_agrees(tmp_path, stream):
+@pytest.mark.parametrize(("precision", "error"), [("auto", 0.02), ("int8", 0.05)])
+def test_lower_precision_agrees(tmp_path, stream, precision, error):
     exact, fast = (
         stream(batch_of(*babble())),
-        stream_of(tiny_whisper(tmp_path))(batch_of(*babble())),
+        stream_of(tiny_whisper(tmp_path, precision=precision))(batch_of(*babble())),
     )
-    assert (exact - fast).norm(dim=1).max() < 0.02 * exact.norm(dim=1).min()
+    assert (exact - fast).norm(dim=1).max() < error * exact.norm(dim=1).min()
+
+
+def test_merged_tokens_leave_earlier_layers_as_they_are_and_later_ones_near(tmp_path, stream):
+    merging = stream_of(tiny_whisper(tmp_path, precision="float32", merge_after=1))
+    plain, merged = (each(batch_of(*babble())).view(4, 2, WIDTH) for each in (stream, merging))
+    assert torch.equal(plain[:, 0], merged[:, 0])
+    assert 0 < (plain - merged).norm() < 0.15 * plain.norm()
 
 
 def test_chunks_of_a_long_recording_count_every_spoken_token_once(stream, monkeypatch):
     class Energy:
         window = 320
 
-        def __call__(self, windows, valid):
+        def __call__(self, windows, valid, merge_after):
             assert windows.shape[1] <= embedding.CHUNK_TOKENS
             return [windows.square().mean(2, keepdim=True).expand(-1, -1, WIDTH)] * DEPTH
 
@@ -110,12 +118,12 @@ def test_no_tensor_of_the_encoder_is_left_on_the_cpu(tmp_path, monkeypatch):
     stream, answers = stream_of(tiny_whisper(tmp_path), for_model=True), []
     monkeypatch.setattr(crossing, "_read_back", lambda v: answers.append(v.numpy()) or v.numpy())
     shape = stream(batch_of(*babble())).shape
-    encoder = copy.copy(stream.checkpoint.open(torch.device("cpu"), "auto"))
+    encoder = stream.checkpoint.open(torch.device("cpu"), "auto")
     monkeypatch.setattr(type(stream.checkpoint), "open", lambda *_: encoder)
     monkeypatch.setattr(crossing, "_read_back", lambda _: answers.pop(0))
     monkeypatch.setattr(launcher.Kernel, "launch", lambda *_, **__: None)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        encoder.weights = {name: values.to("cuda") for name, values in encoder.weights.items()}
+        encoder = moved(encoder, "cuda")
         found = stream(batch_of(*babble(), device="cuda"))
     assert (found.device.type, found.shape) == ("cuda", shape)
 

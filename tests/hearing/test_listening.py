@@ -2,10 +2,10 @@ import logging
 from importlib.metadata import distribution
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import soundfile
-import torch
 
 import gpuprof
 from gpuprof.dsp.silero import speech_probability
@@ -28,19 +28,26 @@ def tune(seconds):
     return (0.2 * np.concatenate(plucks)).astype(np.float32)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def theirs(samples):
+    """Silero's own export of the network, a step at a time."""
+    file = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
+    session, state = onnxruntime.InferenceSession(str(file)), np.zeros((2, 1, 128), np.float32)
+    padded = np.pad(samples, (64, -len(samples) % 512))
+    for start in range(0, len(samples), 512):
+        given = {"input": padded[None, start : start + 576], "sr": np.array(16_000)}
+        probability, state = session.run(None, given | {"state": state})
+        yield probability.item()
+
+
 def test_the_probabilities_are_those_of_sileros_own_module(device):
-    theirs = torch.jit.load(
-        distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
-    )
     clips = [WOMAN[:30_001], tune(2), WOMAN]
     batch = batch_of(*clips, device=device)
     steps, ours = speech_probability(batch)
     for clip, level, own in zip(
         clips, gain(batch).cpu(), ours.split([*steps.lengths]), strict=True
     ):
-        expected = theirs.audio_forward(level * torch.from_numpy(clip - clip.mean())[None], 16_000)
-        np.testing.assert_allclose(own.cpu(), expected[0], atol=2e-3)
+        expected = [*theirs(level.item() * (clip - clip.mean()))]
+        np.testing.assert_allclose(own.cpu(), expected, atol=2e-3)
 
 
 def test_music_is_silenced_and_speech_stays_as_it_is(device):

@@ -170,6 +170,10 @@ def measure(text: str, trait: str, unit: str) -> float:
     return round(value, 9)
 
 
+def age_span(text: str) -> float:
+    return 6 if text == "teens" else 10 if text in AGE_WORDS else 0
+
+
 def seconds(text: str, unit: str, decimal_mark: str | None) -> Seconds:
     if match := _CLOCK.fullmatch(text):
         return 3600 * int(match[1] or 0) + 60 * int(match[2]) + float(match[3].replace(",", "."))

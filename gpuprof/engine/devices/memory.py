@@ -7,15 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
 from gpuprof.dsp.device import is_gpu
 from gpuprof.engine.analysis import Analysis
 from gpuprof.units import Seconds
-
-Result = TypeVar("Result")
 
 CPU_BATCH: Seconds = 120.0
 CPU_ENCODER_BATCH: Seconds = 20.0
@@ -104,7 +101,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return any(words in str(error) for words in ALLOCATION_FAILURES)
 
 
-def within_memory(
+def within_memory[Result](
     work: Callable[[slice], Result], items: slice, device: torch.device
 ) -> list[tuple[slice, Result | None]]:
     """Works on the items, by halves where memory runs out. One that fails alone gives None."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
@@ -139,6 +140,8 @@ def _cause(error: Exception) -> str:
 def _remedy(error: Exception) -> str:
     if is_out_of_memory(error) or "busy or unavailable" in str(error):
         return "it is full or taken, so free it or choose another"
+    if sys.version_info >= (3, 15):
+        return "numba-cuda has no build for this Python, so install gpuprof under Python 3.14"
     if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
         return "numba-cuda needs an older NumPy, so run pip install 'numpy<2.5'"
     if (torch.version.cuda or "").startswith("12."):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,6 @@ from gpuprof.engine.workers.threads import lasting_threads
 from gpuprof.kernels.threads import torch_threads
 from gpuprof.processes import plain_bytes
 from gpuprof.units import Seconds
-
-Result = TypeVar("Result")
 
 LONG_SECONDS = 600.0
 """On the CPU a longer pack runs alone on all cores, so that memory holds only one."""
@@ -100,7 +98,7 @@ class Worker:
             found = map(step.batch, _packs(rows, audio, step))
         return (batch for batch in found if batch is not None)
 
-    def _map(
+    def _map[Result](
         self, work: Callable[[Pack], Result], step: Step, rows: np.ndarray, audio: Iterable[Audio]
     ) -> Iterator[Result]:
         """A bounded amount of audio is queued ahead of the threads."""

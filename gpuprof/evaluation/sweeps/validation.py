@@ -42,6 +42,7 @@ def validate(trial: Trial, method: Method) -> Predictions:
     if len(np.unique(training.groups)) < 3:
         raise UsageError("ranking needs at least 3 training speakers, to validate on one of them")
     aside = speaker_folds(training.groups, HOLD_OUT_FOLDS, config.seed) == 0
+    aside &= ~training.anonymous()
     model, _ = fit_model(extractor, training.subset(~aside), config, whole=False)
     return predict(model, training.subset(aside & (training.copy == 0)))
 

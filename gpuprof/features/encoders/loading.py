@@ -16,6 +16,7 @@ from gpuprof.conf.embedding import EmbeddingSettings
 from gpuprof.dsp.device import is_gpu
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import CONFIG, locate
+from gpuprof.features.encoders.linear import half_precision
 from gpuprof.features.encoders.wav2vec import Wav2vec
 from gpuprof.features.encoders.whisper import Whisper
 from gpuprof.units import Samples
@@ -40,12 +41,13 @@ class Encoder(Protocol):
     window: Samples
     ignores_padding: bool
 
-    def __call__(self, windows: Tensor, valid: Tensor) -> Iterator[Tensor]:
+    def __call__(self, windows: Tensor, valid: Tensor, merge_after: Any) -> Iterator[Tensor]:
         """Yields each layer's output in turn: float32, shape (chunks, tokens, width).
 
         Args:
             windows: the samples around each token, shape (chunks, tokens, `window`).
             valid: False for the padding at a chunk's end, shape (chunks, tokens).
+            merge_after: the layer after which each two tokens are one, if any.
         """
 
 
@@ -74,6 +76,8 @@ def find_checkpoint(settings: EmbeddingSettings) -> Checkpoint:
             f"features.embedding.layers asks for layer {max(layers)}, but {settings.encoder} "
             f"has {depth}"
         )
+    if settings.merge_after is not None and KINDS[config["model_type"]] is not Whisper:
+        raise UsageError("features.embedding.merge_after is a setting of Whisper only")
     return Checkpoint(folder, revision, tuple(sorted(set(layers))), width)
 
 
@@ -90,13 +94,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
 
 
 def _dtype(device: torch.device, precision: str) -> torch.dtype:
-    if precision == "float32":
-        return torch.float32
-    if device.type == "cuda":
-        return torch.float16
-    # Without these instructions bfloat16 is emulated, and slower than float32.
-    has_them = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # A private name may go.
-    return torch.bfloat16 if has_them() else torch.float32
+    return half_precision(device) if precision == "auto" else getattr(torch, precision)
 
 
 @lru_cache(maxsize=16)

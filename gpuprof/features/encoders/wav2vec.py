@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gpuprof.dsp.speech import SPEECH_RMS
+from gpuprof.features.encoders.linear import half_precision
 from gpuprof.units import HOP, Samples
 
 OVERHANG: Samples = 40
@@ -32,12 +33,13 @@ class Wav2vec:
     ) -> None:
         from transformers import AutoModel
 
+        dtype = half_precision(device) if dtype == torch.int8 else dtype
         model = AutoModel.from_pretrained(folder, use_safetensors=True, dtype=dtype)
         del model.encoder.layers[depth:]
         self.model = model.eval().requires_grad_(False).to(device)
         self.dtype = dtype
 
-    def __call__(self, windows: Tensor, valid: Tensor) -> Iterator[Tensor]:
+    def __call__(self, windows: Tensor, valid: Tensor, merge_after: None) -> Iterator[Tensor]:
         # Some normalise over time, mask or no mask. A chunk's padding depends on it alone.
         samples = (windows * valid[..., None]).flatten(1) / SPEECH_RMS
         samples = functional.pad(samples, (OVERHANG, OVERHANG)).to(self.dtype)

@@ -1,6 +1,6 @@
 """The first layers of Whisper's encoder (Radford et al. 2022), on real lengths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from gpuprof.dsp.mel import HIGHEST
 from gpuprof.dsp.spectrum import power_spectrum
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import WEIGHTS
+from gpuprof.features.encoders.linear import Linear, half_precision
 from gpuprof.units import HOP, SAMPLE_RATE, Samples
 
 WINDOW: Samples = 400
@@ -57,61 +58,77 @@ class Whisper:
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self.depth, self.dtype = depth, dtype
         self.heads, self.bands = config["encoder_attention_heads"], config["num_mel_bins"]
-        self.weights: dict[str, Tensor] = {}
+        # Attention and the first convolution are too small for 8 bits to pay.
+        self.dtype = half_precision(device) if dtype == torch.int8 else dtype
         # Mapped into memory, the whole file would count against a `ulimit`.
         with safe_open(folder / WEIGHTS, "pt", backend="pread") as file:
-            for key in file.keys():  # noqa: SIM118 (not a dict)
-                part, _, name = key.removeprefix("model.").partition(".")
-                if part != "encoder" or (name.startswith("layers") and _layer(name) >= depth):
-                    continue
-                exact = "layer_norm" in name or "embed_positions" in name
-                self.weights[name] = file.get_tensor(key).to(
-                    device, torch.float32 if exact else dtype
+            keys = {key.removeprefix("model."): key for key in file.keys()}  # noqa: SIM118
+            if f"encoder.layers.{depth - 1}.fc2.weight" not in keys:
+                raise UsageError(
+                    f"{folder / WEIGHTS} does not hold {depth} layers of Whisper's encoder"
                 )
-        if f"layers.{depth - 1}.fc2.weight" not in self.weights:
-            raise UsageError(
-                f"{folder / WEIGHTS} does not hold {depth} layers of Whisper's encoder"
-            )
 
-    def _linear(self, name: str, values: Tensor) -> Tensor:
-        weight = self.weights[f"{name}.weight"].flatten(1)
-        return functional.linear(values, weight, self.weights.get(f"{name}.bias"))
+            def read(name: str) -> Tensor:
+                return file.get_tensor(keys[f"encoder.{name}"]).float()
 
-    def _convolve(self, name: str, values: Tensor, valid: Tensor, stride: int) -> Tensor:
-        neighbours = functional.pad(values * valid[..., None], (0, 0, 1, 1)).unfold(1, 3, stride)
-        return functional.gelu(self._linear(name, neighbours.flatten(2)))
+            def linear(name: str) -> Linear:
+                weight = read(f"{name}.weight").flatten(1)
+                biased = f"encoder.{name}.bias" in keys
+                return Linear(weight, read(f"{name}.bias") if biased else 0 * weight[:, 0])
 
-    def _norm(self, name: str, values: Tensor) -> Tensor:
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return functional.layer_norm(values, weight.shape, weight, bias).to(self.dtype)
+            def block(name: str) -> list[Callable[[Tensor], Tensor]]:
+                parts = [linear(f"{name}.self_attn.{part}_proj") for part in "qkv"]
+                layers = (
+                    Linear(*map(torch.cat, zip(*parts, strict=True))).after(
+                        *norm(f"{name}.self_attn_layer_norm")
+                    ),
+                    linear(f"{name}.self_attn.out_proj"),
+                    linear(f"{name}.fc1").after(*norm(f"{name}.final_layer_norm")),
+                    linear(f"{name}.fc2"),
+                )
+                return [layer.to(device, dtype) for layer in layers]
 
-    def _attend(self, name: str, values: Tensor, valid: Tensor) -> Tensor:
-        query, key, value = (
-            self._linear(f"{name}.{part}_proj", values)
-            .unflatten(2, (self.heads, -1))
-            .transpose(1, 2)
-            for part in "qkv"
-        )
-        mixed = functional.scaled_dot_product_attention(query, key, value, valid[:, None, None])
-        return self._linear(f"{name}.out_proj", mixed.transpose(1, 2).flatten(2))
+            def norm(name: str) -> tuple[Tensor, Tensor]:
+                return read(f"{name}.weight"), read(f"{name}.bias")
 
-    def __call__(self, windows: Tensor, valid: Tensor) -> Iterator[Tensor]:
+            self.positions = read("embed_positions.weight").to(device)
+            self.first = linear("conv1").to(device, self.dtype)
+            self.second = linear("conv2").to(device, dtype)
+            self.blocks = [block(f"layers.{index}") for index in range(depth)]
+
+    def _attend(self, parts: Tensor, valid: Tensor) -> Tensor:
+        """From queries, keys and values side by side."""
+        parts = parts.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        if parts.is_cpu:  # At these lengths torch's fused form takes twice as long there.
+            query, key, value = parts.to(self.dtype).contiguous()
+            padding = valid[:, None, None].to(query).log()
+            scores = padding.add(query @ key.mT, alpha=query.shape[-1] ** -0.5)
+            mixed = scores.softmax(-1) @ value
+        else:
+            mixed = functional.scaled_dot_product_attention(*parts, valid[:, None, None])
+        return mixed.transpose(1, 2).flatten(2)
+
+    def __call__(
+        self, windows: Tensor, valid: Tensor, merge_after: int | None = None
+    ) -> Iterator[Tensor]:
         mel = log_mel(windows.unfold(2, WINDOW, HOP).flatten(1, 2), self.bands).to(self.dtype)
         valid_frames = valid[..., None].expand(-1, -1, 2).flatten(1)
-        hidden = self._convolve("conv1", mel, valid_frames, 1)
-        hidden = self._convolve("conv2", hidden, valid_frames, 2)
-        positions = self.weights["embed_positions.weight"][: hidden.shape[1]]
-        hidden = hidden + positions
-        for index in range(self.depth):
-            layer = f"layers.{index}"
-            normed = self._norm(f"{layer}.self_attn_layer_norm", hidden)
-            hidden += self._attend(f"{layer}.self_attn", normed, valid)
-            units = self._linear(f"{layer}.fc1", self._norm(f"{layer}.final_layer_norm", hidden))
-            hidden += self._linear(f"{layer}.fc2", functional.gelu(units))
+        hidden = functional.gelu(self.first(_neighbours(mel, valid_frames, 1)))
+        hidden = functional.gelu(self.second(_neighbours(hidden, valid_frames, 2)))
+        positions = self.positions[: hidden.shape[1]]
+        hidden, width = hidden + positions, positions.shape[1:]
+        for depth, (parts, mix, widen, narrow) in enumerate(self.blocks):
+            if depth == merge_after:
+                hidden, positions = (
+                    each.unflatten(-2, (-1, 2)).mean(-2) for each in (hidden, positions)
+                )
+                valid = valid[:, ::2]
+            hidden += mix(self._attend(parts(functional.layer_norm(hidden, width)), valid))
+            hidden += narrow(functional.gelu(widen(functional.layer_norm(hidden, width))))
             yield hidden - positions  # Their mean would only tell the chunk's length.
 
 
-def _layer(name: str) -> int:
-    return int(name.split(".")[1])
+def _neighbours(values: Tensor, valid: Tensor, stride: int) -> Tensor:
+    """What a convolution over three frames multiplies."""
+    return functional.pad(values * valid[..., None], (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)

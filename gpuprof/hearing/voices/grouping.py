@@ -17,8 +17,8 @@ SMOOTHING_RADIUS = 3
 SAME_VOICE = 0.75
 """The least `likeness` of two groups of one voice."""
 SAME_VOICE_ACROSS_CHANNELS = 0.9
-CHANCE = 8.0
-"""Over a group's steps: what its cosine with the rest of its voice loses by chance."""
+CHANCE_STEPS = 40
+"""In a group of so many, chance weighs as much as the voice."""
 SETTLED_STEPS = 60
 """Longer groups are no surer, since one voice also drifts."""
 CHANGE_COST = 0.45
@@ -36,8 +36,8 @@ def likeness(sums: np.ndarray, others: np.ndarray, counts: np.ndarray) -> np.nda
         counts: of both groups' steps, shape (..., 2).
     """
     norms = np.linalg.norm(sums, axis=-1) * np.linalg.norm(others, axis=-1)
-    lost = (CHANCE / counts - CHANCE / SETTLED_STEPS).clip(min=0)
-    return (sums * others).sum(-1) / norms + lost.sum(-1)
+    dilution = (1 + CHANCE_STEPS / counts) / (1 + CHANCE_STEPS / SETTLED_STEPS)
+    return (sums * others).sum(-1) / norms * np.sqrt(dilution.clip(min=1)).prod(-1)
 
 
 def voices_of(prints: Tensor, steps: Ragged, channels: np.ndarray) -> dict[int, np.ndarray]:

@@ -1,6 +1,7 @@
 """Fitting SVRs: one kernel matrix for a set of features, and any number of targets on it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -48,22 +49,19 @@ class SvrFit:
         self.target = (target[self.used] - self.centre) / self.spread
         self.costs = COSTS if C is None else (C / self.spread,)
         self.tube = EPSILON if epsilon is None else epsilon / self.spread
-        self._validation: tuple[int, np.ndarray] | None = None
 
+    @cached_property
     def _validated(self) -> tuple[int, np.ndarray]:
         """The best cost's number, and the held-out predictions."""
-        # No `cached_property`: in Python 3.11 its lock would let only one fit run at a time.
-        if self._validation is None:
-            predictions = self.fitter.validate(self)
-            misses = np.zeros_like(predictions)
-            misses[:, self.used] = np.abs(predictions[:, self.used] - self.target)
-            best, apart = choose_apart(self.weights * misses, self.fitter.folds)
-            self._validation = best, self.centre + self.spread * np.choose(apart, predictions)
-        return self._validation
+        predictions = self.fitter.validate(self)
+        misses = np.zeros_like(predictions)
+        misses[:, self.used] = np.abs(predictions[:, self.used] - self.target)
+        best, apart = choose_apart(self.weights * misses, self.fitter.folds)
+        return best, self.centre + self.spread * np.choose(apart, predictions)
 
     @property
     def cost(self) -> float:
-        return self.costs[0 if len(self.costs) == 1 else self._validated()[0]]
+        return self.costs[0 if len(self.costs) == 1 else self._validated[0]]
 
     @property
     def C(self) -> float:
@@ -75,7 +73,7 @@ class SvrFit:
 
         NaN if only one fold has labels.
         """
-        return self._validated()[1]
+        return self._validated[1]
 
     def solve(self) -> tuple[np.ndarray, float]:
         """The coefficient of each of the fitter's basis rows, and the intercept."""

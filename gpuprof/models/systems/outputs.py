@@ -61,7 +61,8 @@ def _learnable(trait: str, labels: np.ndarray, speakers: np.ndarray) -> list[str
 
 def inner_folds(dataset: Dataset, count: int, seed: int) -> np.ndarray:
     """Folds by speaker, dealt again if one holds every speaker who has some rare label."""
-    speakers = np.unique(namesakes(dataset.groups), return_inverse=True)[1]
+    named = np.where(dataset.anonymous(), "", dataset.groups)
+    speakers = np.unique(namesakes(named), return_inverse=True)[1]
     genders = [np.ones(len(dataset), dtype=bool), dataset.female == 0, dataset.female == 1]
     labels = [dataset.female, *dataset.traits.values()]
     kinds = [np.isfinite(values) & gender for values in labels for gender in genders]
@@ -70,7 +71,7 @@ def inner_folds(dataset: Dataset, count: int, seed: int) -> np.ndarray:
     for deal in range(MOST_DEALS):
         folds = speaker_folds(speakers, count, seed + deal, [*dataset.classes.values()])
         if all(np.ptp(folds[rows]) for rows in kinds):
-            return folds
+            return np.where(named == "", folds.max() + 1, folds)
     raise UsageError("too few speakers have each label to hold some out: raise system.svr.folds")
 
 
