@@ -11,7 +11,7 @@ PYTEST := pytest -n 2 --dist loadfile
 # Two test processes share the cores, so torch's idle threads must not spin.
 test test-edge: export OMP_WAIT_POLICY := PASSIVE
 
-.PHONY: install demo test test-edge lint results classic best voiceprints
+.PHONY: install demo test test-edge lint results classic best card-classic card-best voiceprints
 
 install: .venv/installed
 
@@ -35,6 +35,10 @@ results: .venv/installed
 
 classic best: .venv/installed
 	$(BIN)/gpuprof train $(CORPORA) system=$@ $(RECIPE_$@) -o gpuprof/models/bundled/$@
+
+card-classic card-best: card-%: .venv/installed
+	$(BIN)/python -m gpuprof.benchmarks.accuracy $(CORPORA) system=$* $(RECIPE_$*) \
+		--leave-out saarbruecken --by voice
 
 voiceprints: .venv/installed
 	$(BIN)/python -m gpuprof.training.voiceprints $(CORPORA) \

@@ -84,9 +84,9 @@ class SystemSettings:
     by_gender: bool = True
     # A voice that could pass for the other gender, such as a child's, also trains that model.
     share_ambiguous: bool = True
-    # Maps scores to the median label by a rising curve, where folds show a gain. Not in jaid.
+    # Reports the median of each voice's distribution, and not the regression's value. Not in jaid.
     link: bool = True
-    # From 0 to 1: how far the link favours speakers whose labels are rare.
+    # From 0 to 1: how far the prior favours labels that are rare.
     balance: float = 0.0
     # Degraded copies of each training recording.
     augment: int = 0

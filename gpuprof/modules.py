@@ -27,7 +27,7 @@ from gpuprof.engine.products import Extraction, Profiling
 from gpuprof.engine.workers.items import batches, hint_of
 from gpuprof.errors import GpuprofError, UsageError
 from gpuprof.kernels.threads import spread, torch_threads
-from gpuprof.models.model import Model
+from gpuprof.models.model import EVIDENCE, Model
 
 Waveforms = Tensor | np.ndarray | Sequence[Any]
 Rated = list[tuple[Any, int]]
@@ -145,4 +145,5 @@ class Profiler(_OnWaveforms, Profiling):
 
     def forward(self, waveforms: Waveforms, lengths: Any = None) -> dict[str, Tensor]:
         """The value columns of `profile`, each of shape (recordings,); `gender` is 1 for female."""
-        return self._values(waveforms, lengths)
+        values = self._values(waveforms, lengths)
+        return {name: values[name] for name in values if not name.startswith(EVIDENCE)}

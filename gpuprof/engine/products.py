@@ -14,7 +14,7 @@ from gpuprof.engine.outcome import Outcome, named
 from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
 from gpuprof.features.tracks import FrameTracks
-from gpuprof.models.model import Model
+from gpuprof.models.model import EVIDENCE, Model
 from gpuprof.output.columns import FLAG_SEPARATOR, class_names, lists, nullable, whole_numbers
 from gpuprof.units import FRAME_RATE
 
@@ -78,6 +78,7 @@ class Profiling(Product):
     def __init__(self, model: Model, settings: RunSettings) -> None:
         model.fetch()  # Once and now, not in every thread's first batch.
         super().__init__(model, settings)
+        self.shows_evidence = bool(settings.pool)
         if taken := {VOICES, *self.cutter.columns}.intersection(model.columns):
             raise UsageError(
                 f"with rows={settings.rows} the output has a column {min(taken)} of its own, "
@@ -94,6 +95,8 @@ class Profiling(Product):
         for name, values in outcome.values.items():
             if values.dtype == bool:
                 _flag(columns, name, values)
+            elif self.shows_evidence and name.startswith(EVIDENCE):
+                columns |= {f"{name}:{at}": pa.array(own) for at, own in enumerate(values.T)}
         return pa.table(columns)
 
 

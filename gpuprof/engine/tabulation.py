@@ -114,6 +114,6 @@ class Tabulation:
             if self.cuts:
                 recordings = speakers_of_cuts(profiles, recordings)
                 profiles = profiles.drop_columns([*self.cuts])
-            pooled = pool_by_speaker(profiles, recordings, self.product.compute.classes)
+            pooled = pool_by_speaker(profiles, recordings, self.product.compute.predictor)
             return [beside(pooled, agreed(recordings, self.kept))]
         return tables

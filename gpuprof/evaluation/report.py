@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuprof.evaluation.protocol import FEW_SPEAKERS
-from gpuprof.models.calibration.intervals import COVERAGE
+from gpuprof.models.calibration.distribution import COVERAGE
 from gpuprof.output.charts import Chart, Series
 from gpuprof.output.page import Alert, Block, Cell, Details, Heading, Section, Table
 from gpuprof.scoring.metrics import GENDER_MODES, LEVELS, RESAMPLES, Json

@@ -95,6 +95,10 @@ class Dataset:
         """The few rows without a speaker. They are learnt from, but never held out."""
         return np.char.startswith(self.groups, ANONYMOUS)
 
+    def named_labels(self) -> "Dataset":
+        """The rows that can be held out, without their features."""
+        return replace(self, features={}).subset(~self.anonymous())
+
     def spans(self, trait: str) -> np.ndarray:
         """The width of the range that each label is the middle of."""
         return self.rows[AGE_SPAN].fill_null(0).to_numpy() * (trait == "age")

@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from gpuprof.models.calibration.intervals import Interval
-from gpuprof.models.calibration.link import LinkCurve
+from gpuprof.models.calibration.distribution import Distribution
+from gpuprof.models.calibration.earlier import Interval, LinkCurve
 from gpuprof.models.calibration.probabilities import Logistic, Softmax
 from gpuprof.models.novelty import Neighbours, Novelty
 from gpuprof.models.predictor import Predictor
@@ -24,6 +24,7 @@ PARTS: dict[str, type] = {
     "affine": Affine,
     "all_ages": AllAges,
     "class_head": ClassHead,
+    "distribution": Distribution,
     "head": Head,
     "interval": Interval,
     "kernel": KernelFunction,

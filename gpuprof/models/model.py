@@ -20,6 +20,8 @@ from gpuprof.models.systems.system import System
 from gpuprof.units import FRAME_RATE, Hertz
 
 UNLIKE_TRAINING = "unlike_training"
+EVIDENCE = "evidence:"
+"""Starts the name of a trait's scores, which pooling needs and no output shows."""
 
 
 class Model(nn.Module):
@@ -74,9 +76,10 @@ class Model(nn.Module):
     def estimate(
         self, features: Mapping[str, Tensor], speech_duration: Tensor
     ) -> dict[str, Tensor]:
-        """What `Predictor.report` gives, and the flag `unlike_training`."""
+        """What `Predictor.report` gives, the flag `unlike_training`, and the `EVIDENCE`."""
         estimates = self.system.combine(self.system.scores(features))
         outputs = self.predictor.report(estimates, speech_duration)
+        outputs |= {EVIDENCE + trait: scores for trait, scores in estimates.evidence.items()}
         if self.predictor.novelty is not None:
             outputs[UNLIKE_TRAINING] = self.predictor.novelty(features)
         return outputs

@@ -1,11 +1,15 @@
 """All that a model learnt from labels, and the columns that it makes of its estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gpuprof.models.calibration.intervals import Interval
+from gpuprof.dsp.device import CPU, to_device, to_host
+from gpuprof.models.calibration.distribution import Distribution
+from gpuprof.models.calibration.earlier import Interval
+from gpuprof.models.calibration.weights import pooled
 from gpuprof.models.dataset import GENDERS
 from gpuprof.models.novelty import Novelty
 from gpuprof.models.systems.system import GENDER, Estimates, System
@@ -14,13 +18,17 @@ from gpuprof.models.systems.system import GENDER, Estimates, System
 @dataclass(frozen=True)
 class Predictor:
     """Attributes:
-    intervals: one for each trait that is a number.
+    intervals: in a model of 0.1.0, one for each trait that is a number.
     novelty: tells which recordings are unlike the training data; None without enough of it.
+    distributions: in any later model, one for each such trait.
+    medians: whether an estimate is its distribution's median, and not the system's own value.
     """
 
     system: System
     intervals: dict[str, Interval]
     novelty: Novelty | None
+    distributions: dict[str, Distribution] = field(default_factory=dict)
+    medians: bool = False
 
     @property
     def classes(self) -> dict[str, list[str]]:
@@ -35,14 +43,40 @@ class Predictor:
         female = estimates.female
         values = {GENDER: female.round(), "gender_probability": torch.maximum(female, 1 - female)}
         for trait, estimate in estimates.traits.items():
-            values[trait] = estimate
-            if interval := self.intervals.get(trait):
-                ends = interval(estimate, speech_duration.float())
-                values[f"{trait}_low"], values[f"{trait}_high"] = ends
+            values |= self.columns_of(trait, estimate, estimates.evidence[trait], speech_duration)
         for trait, probabilities in estimates.classes.items():
             probability, number = probabilities.max(1)
             values |= {trait: number + 0 * probability, f"{trait}_probability": probability}
         return values
+
+    def columns_of(
+        self, trait: str, estimate: Tensor, evidence: Tensor, speech_duration: Tensor
+    ) -> dict[str, Tensor]:
+        """The estimate and interval of a trait that is a number, for recordings or speakers."""
+        if distribution := self.distributions.get(trait):
+            low, median, high = distribution.quantiles(evidence, speech_duration).unbind(1)
+            estimate = median if self.medians else estimate
+            low, high = low.minimum(estimate), high.maximum(estimate)
+        elif interval := self.intervals.get(trait):
+            low, high = interval(estimate, speech_duration)
+        else:
+            return {trait: estimate}
+        return {trait: estimate, f"{trait}_low": low, f"{trait}_high": high}
+
+    def pooled(
+        self,
+        trait: str,
+        estimate: np.ndarray,
+        evidence: np.ndarray,
+        speech_duration: np.ndarray,
+        speakers: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """The same for numbered speakers, from all their recordings."""
+        means = [pooled(values, speech_duration, speakers) for values in (estimate, *evidence.T)]
+        given = means[0], np.stack(means[1:], 1), np.bincount(speakers, speech_duration)
+        device = self.distributions[trait].edges.device if trait in self.distributions else CPU
+        columns = self.columns_of(trait, *(to_device(values, device) for values in given))
+        return {name: to_host(values) for name, values in columns.items()}
 
 
 def output_columns(system: System) -> list[str]:

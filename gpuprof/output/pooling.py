@@ -1,12 +1,13 @@
 """One profile for each speaker, from the profiles of their recordings."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.corpus.people import people
+from gpuprof.models.calibration.weights import pooled
+from gpuprof.models.model import EVIDENCE
+from gpuprof.models.predictor import Predictor
 from gpuprof.output.columns import FLAG_SEPARATOR, class_names, nullable, whole_numbers
 
 
@@ -16,16 +17,11 @@ def speaker_numbers(recordings: pa.Table) -> np.ndarray:
     return pc.coalesce(people(recordings), alone).dictionary_encode().indices.to_numpy()
 
 
-def pool_by_speaker(
-    profiles: pa.Table, recordings: pa.Table, classes: Mapping[str, Sequence[str]]
-) -> pa.Table:
-    """Means over each speaker's usable recordings, weighted by their seconds of speech.
-
-    Interval bounds are averaged and not narrowed, since one speaker's errors are much alike.
+def pool_by_speaker(profiles: pa.Table, recordings: pa.Table, predictor: Predictor) -> pa.Table:
+    """Each speaker's usable recordings count by their seconds of speech.
 
     Args:
-        profiles: the table of `profile`, row for row with `recordings`.
-        classes: of each column that holds a class.
+        profiles: the table of `profile` with its `EVIDENCE`, row for row with `recordings`.
     """
     speaker = speaker_numbers(recordings)
     _, first = np.unique(speaker, return_index=True)
@@ -34,10 +30,6 @@ def pool_by_speaker(
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(speaker, np.nan_to_num(values), len(first))
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return (total(values * weights) / total(np.isfinite(values) * weights)).astype("f4")
 
     usable, counts = total(ok).astype(np.int64), np.bincount(speaker, minlength=len(first))
     details = [
@@ -60,23 +52,23 @@ def pool_by_speaker(
         "flags": pa.array([FLAG_SEPARATOR.join(sorted(f)) for f in flags], pa.string()),
     }
     for name in profiles.column_names:
-        if name in columns or name == "path":
-            continue
         if name == "voices":
             most = np.full(len(first), np.nan)
             np.fmax.at(most, speaker, profiles[name].to_numpy())
             columns[name] = whole_numbers(most)
-            continue
-        if name not in classes:
-            columns[name] = nullable(mean(profiles[name].to_numpy()))
-            continue
-        # What a recording's own class leaves over is shared evenly by the others.
-        own = pc.index_in(profiles[name], pa.array(classes[name])).to_numpy()
-        sure, count = profiles[f"{name}_probability"].to_numpy(), len(classes[name])
-        means = [mean(np.where(own == k, sure, (1 - sure) / (count - 1))) for k in range(count)]
-        highest = np.max(means, axis=0)
-        columns[name] = class_names(np.argmax(means, axis=0) + 0 * highest, classes[name])
-        columns[f"{name}_probability"] = nullable(highest)
+        elif classes := predictor.classes.get(name):
+            # What a recording's own class leaves over is shared evenly by the others.
+            own = pc.index_in(profiles[name], pa.array(classes)).to_numpy()
+            sure, count = profiles[f"{name}_probability"].to_numpy(), len(classes)
+            shares = (np.where(own == k, sure, (1 - sure) / (count - 1)) for k in range(count))
+            means = [pooled(each, weights, speaker) for each in shares]
+            highest = np.max(means, axis=0)
+            columns[name] = class_names(np.argmax(means, axis=0) + 0 * highest, classes)
+            columns[f"{name}_probability"] = nullable(highest)
+        elif scores := [n for n in profiles.column_names if n[:-2] == EVIDENCE + name]:
+            evidence = np.stack([profiles[score].to_numpy() for score in scores], 1)
+            found = predictor.pooled(name, profiles[name].to_numpy(), evidence, weights, speaker)
+            columns |= {column: nullable(values) for column, values in found.items()}
     return pa.table(columns)
 
 

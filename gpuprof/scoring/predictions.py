@@ -13,14 +13,18 @@ from gpuprof.dsp.device import to_host
 from gpuprof.dsp.precision import full_precision
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.model import Model
-from gpuprof.models.systems.system import GENDER, Estimates
+from gpuprof.models.predictor import Predictor
+from gpuprof.models.systems.system import GENDER, Estimates, System
 
 type Predictions = pd.DataFrame
 
 UNKNOWN = "gender unknown"
 OF_RECORDING = ("row", "person", "gender", "speech_duration", "unlike_training")
 """`row` is the recording's place in the corpus, and `gender` its label or else `UNKNOWN`."""
-OF_NUMBER = ("true", "predicted", "low", "high", "with_true_gender")
+SAID = ("predicted", "low", "high", "with_true_gender")
+POOLED = tuple(f"pooled_{name}" for name in SAID)
+"""What `pool=speaker` says of the recording's speaker."""
+OF_NUMBER = ("true", *SAID, *POOLED, "evidence")
 GUESSES = ("mean", "median", "gender_mean", "gender_median")
 """Of the training labels: pooled, and for the recording's true gender."""
 FEATURES = ("features_all", "features_female", "features_male")
@@ -33,39 +37,58 @@ ROWS_AT_ONCE = 4096
 
 @full_precision()
 def predict(model: Model, dataset: Dataset) -> Predictions:
-    device, tables = model.place.device, [pd.DataFrame(columns=COLUMNS)]
+    if not len(dataset):
+        return pd.DataFrame(columns=COLUMNS)
+    device, novelty = model.place.device, model.predictor.novelty
+    plain, told, unlike = [], [], []
     for start in range(0, len(dataset), ROWS_AT_ONCE):
         part = dataset.subset(np.arange(start, min(start + ROWS_AT_ONCE, len(dataset))))
-        features, novelty = part.tensors(device), model.predictor.novelty
-        scores = model.system.scores(features)
-        told = model.system.combine(scores, torch.as_tensor(part.female, device=device).float())
-        table = tabulate(model, part, model.system.combine(scores), told)
-        if novelty:
-            table["unlike_training"] = np.resize(to_host(novelty(features).float()), len(table))
-        tables.append(table)
-    return pd.concat(tables[1:] or tables, ignore_index=True)
+        features = part.tensors(device)
+        scores, female = model.system.scores(features), torch.tensor(part.female, device=device)
+        plain.append(model.system.combine(scores))
+        told.append(model.system.combine(scores, female.float()))
+        unlike += [novelty(features).float()] if novelty else []
+    both = (Estimates.joined(parts, torch.cat) for parts in (plain, told))
+    table = tabulate(model.predictor, model.summary, dataset, *both)
+    if unlike:
+        table["unlike_training"] = np.resize(to_host(torch.cat(unlike)), len(table))
+    return table
 
 
-def tabulate(model: Model, dataset: Dataset, estimates: Estimates, told: Estimates) -> Predictions:
+def tabulate(
+    predictor: Predictor,
+    summary: dict[str, Any],
+    dataset: Dataset,
+    estimates: Estimates,
+    told: Estimates,
+) -> Predictions:
     """`told` holds the estimates with the true gender given."""
-    seconds = torch.as_tensor(dataset.speech_duration, device=estimates.female.device)
-    said = {
-        name: to_host(values).astype(float)
-        for name, values in model.predictor.report(estimates, seconds).items()
-    }
-    genders = gender_labels(dataset)
+    seconds = torch.tensor(dataset.speech_duration, device=estimates.female.device)
+    speakers = np.unique(dataset.groups, return_inverse=True)[1]
+
+    def report(given: Estimates) -> dict[str, np.ndarray]:
+        said = {n: to_host(values) for n, values in predictor.report(given, seconds).items()}
+        for trait, estimate in given.traits.items():
+            evidence = to_host(estimate), to_host(given.evidence[trait]), dataset.speech_duration
+            for name, values in predictor.pooled(trait, *evidence, speakers).items():
+                said[f"pooled:{name}"] = values[speakers]
+        return {name: values.astype(float) for name, values in said.items()}
+
+    said = report(estimates)
+    said_if_told, genders = said if told is estimates else report(told), gender_labels(dataset)
     own: dict[str, dict[str, Any]] = {}
     for trait in estimates.traits:
         own[trait] = {
             "true": dataset.traits.get(trait, np.nan),
-            "predicted": said[trait],
-            **{end: said.get(f"{trait}_{end}", np.nan) for end in ("low", "high")},
-            "with_true_gender": to_host(told.traits[trait]).astype(float),
-            **_guesses(model.summary["traits"][trait], genders),
-            **_features_kept(model, trait),
+            "evidence": [*to_host(estimates.evidence[trait])],
+            **_guesses(summary["traits"][trait], genders),
+            **_features_kept(predictor.system, trait),
         }
+        for columns, name in ((SAID, trait), (POOLED, f"pooled:{trait}")):
+            ends = (said.get(f"{name}_{end}", np.nan) for end in ("low", "high"))
+            own[trait] |= dict(zip(columns, (said[name], *ends, said_if_told[name]), strict=True))
     labels = {GENDER: np.where(genders == UNKNOWN, "", genders), **dataset.classes}
-    for trait, classes in model.classes.items():
+    for trait, classes in predictor.classes.items():
         true = labels.get(trait, np.full(len(dataset), ""))
         numbers = np.nan_to_num(said[trait], nan=-1).astype(int)
         own[trait] = {
@@ -94,8 +117,8 @@ def _guesses(summary: dict[str, Any], genders: np.ndarray) -> dict[str, Any]:
     return guesses
 
 
-def _features_kept(model: Model, trait: str) -> dict[str, int]:
-    chosen = model.system.choices.get("jaid", {})
+def _features_kept(system: System, trait: str) -> dict[str, int]:
+    chosen = system.choices.get("jaid", {})
     outputs = {name: name.replace("features_", f"{trait}/") for name in FEATURES}
     return {name: len(chosen[own]["columns"]) for name, own in outputs.items() if own in chosen}
 
@@ -111,5 +134,6 @@ def classes(table: Predictions) -> dict[str, Predictions]:
 
 
 def per_speaker(rows: Predictions) -> Predictions:
-    """One trait's numbers, averaged over each speaker's recordings."""
-    return rows.groupby(["person", "gender"], sort=False).mean(numeric_only=True).reset_index()
+    """One trait's numbers for each speaker: the pooled estimates, and the means of all else."""
+    means = rows.groupby(["person", "gender"], sort=False).mean(numeric_only=True).reset_index()
+    return means.assign(**{name: means[own] for name, own in zip(SAID, POOLED, strict=True)})

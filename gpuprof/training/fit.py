@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from gpuprof.conf.schema import Config
@@ -13,13 +14,16 @@ from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
 from gpuprof.features.extractor import Extractor
 from gpuprof.kernels.threads import single_threaded_pool
-from gpuprof.models.calibration.intervals import Interval
+from gpuprof.models.calibration.fitting import Sample, fit_distribution
 from gpuprof.models.dataset import Dataset
+from gpuprof.models.encoding import map_tensors
+from gpuprof.models.folds import speaker_folds
 from gpuprof.models.model import UNLIKE_TRAINING, Model
 from gpuprof.models.novelty import fit_novelty
 from gpuprof.models.predictor import Predictor, output_columns
 from gpuprof.models.regressors.backends import choose_backend
-from gpuprof.models.systems.choice import fit_system
+from gpuprof.models.systems.calibrating import FOLDS
+from gpuprof.models.systems.choice import fit_system, reports_medians
 from gpuprof.models.systems.outputs import plan_outputs
 from gpuprof.scoring.predictions import Predictions, tabulate
 from gpuprof.training.summary import summarise
@@ -32,10 +36,14 @@ OTHER_COLUMNS = (
 
 
 class Fit(NamedTuple):
-    """`held_out` is for the training recordings, by fits and calibrations blind to the speaker."""
+    """Attributes:
+    held_out: for the training recordings, by fits and calibrations blind to the speaker.
+    degraded: the same for their copies.
+    """
 
     model: Model
     held_out: Predictions
+    degraded: Predictions
 
 
 def check_fit(labels: Dataset, config: Config) -> None:
@@ -60,7 +68,7 @@ def fit_model(
     leak: Dataset | None = None,
 ) -> Fit:
     """Args:
-    whole: false leaves out the intervals and the flag, for a model that is only compared.
+    whole: false leaves out the flag, for a model that is only compared.
     leak: as in `jaid.fit`.
     """
     if len(dataset) > ROWS_ON_ONE_CORE or torch.get_num_threads() == 1:
@@ -74,15 +82,29 @@ def fit_model(
 def _fit(
     extractor: Extractor, dataset: Dataset, config: Config, whole: bool, leak: Dataset | None
 ) -> Fit:
-    device, seed, clean = resolve_device(config.device), config.seed, dataset.copy == 0
+    device, seed, novelty = resolve_device(config.device), config.seed, None
     system, held_out = fit_system(dataset, config.system, device, seed, whole, leak)
-    intervals, novelty = {}, None
     if whole:
         novelty = dataset.remembered("novelty", seed, lambda: fit_novelty(dataset, device, seed))
-        for trait, estimates in held_out.traits.items():
-            given = (estimates.numpy(), dataset.traits[trait], dataset.speech_duration)
-            intervals[trait] = Interval.fit(*(each[clean] for each in (*given, dataset.groups)))
-    summary = summarise(dataset, system, config)
-    model = Model(extractor, Predictor(system, intervals, novelty), summary)
-    table = tabulate(model, dataset, held_out, held_out)
-    return Fit(model, table[np.resize(clean, len(table))])
+    labels, summary = dataset.named_labels(), summarise(dataset, system, config)
+
+    def calibrated_on(rows: np.ndarray) -> Predictor:
+        distributions = {}
+        for trait, evidence in held_out.evidence.items():
+            given = labels.traits[trait], labels.spans(trait), labels.speech_duration, labels.groups
+            sample = Sample(evidence.double().numpy(), *given).take(rows & (labels.copy == 0))
+            if fitted := fit_distribution(sample, config.system.balance):
+                distributions[trait] = fitted
+        return Predictor(system, {}, novelty, distributions, reports_medians(config.system))
+
+    folds = speaker_folds(labels.groups, FOLDS, seed)
+    tables: list[list[Predictions]] = [[], []]
+    for fold in np.unique(folds):
+        apart = calibrated_on(folds != fold)
+        for copy in np.unique(labels.copy[folds == fold]):
+            rows = (folds == fold) & (labels.copy == copy)
+            own = held_out.take(rows)
+            tables[min(copy, 1)].append(tabulate(apart, summary, labels.subset(rows), own, own))
+    predictor = map_tensors(calibrated_on(folds >= 0), lambda tensor: tensor.to(device))
+    clean, degraded = (pd.concat(each or [tables[0][0][:0]], ignore_index=True) for each in tables)
+    return Fit(Model(extractor, predictor, summary), clean, degraded)

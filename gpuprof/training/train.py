@@ -43,7 +43,7 @@ def train_model(inputs: Corpus, output: str | PathLike[str] | None, config: Conf
             unnamed,
         )
     extractor, dataset = prepare(labels, with_hearing(labels, config))
-    model, held_out = fit_model(extractor, dataset, config)
+    model, held_out, _ = fit_model(extractor, dataset, config)
     scores, summary = score(held_out, config.seed, ["utterance"]), model.summary
     add_scores(summary, scores)
     summary["skipped"] = int(labels.labelled().sum()) - summary["recordings"]

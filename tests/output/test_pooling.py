@@ -1,6 +1,8 @@
 import pyarrow as pa
 import pytest
 
+from gpuprof.models.predictor import Predictor
+from gpuprof.models.systems.system import System
 from gpuprof.output.pooling import pool_by_speaker
 
 COLUMNS = [
@@ -30,8 +32,11 @@ def pooled():
         dict(zip(COLUMNS, row, strict=True), id=f"r{n}", duration=4.0) for n, row in enumerate(ROWS)
     ]
     table = pa.Table.from_pylist(rows)
+    profiles = table.drop_columns(["speaker", "corpus"]).append_column(
+        "evidence:age:0", table["age"]
+    )
     return pool_by_speaker(
-        table.drop_columns(["speaker", "corpus"]), table, {"gender": ["male", "female"]}
+        profiles, table, Predictor(System([], None, [], {}), {}, None)
     ).to_pylist()
 
 

@@ -26,6 +26,8 @@ def scores(labels, guesses, **columns):
     for centre in ("mean", "median"):
         columns[centre] = training.agg(centre)
         columns[f"gender_{centre}"] = training.groupby(FEMALE[TRAIN]).agg(centre)[FEMALE].to_numpy()
+    pooled = pd.Series(guesses).groupby(SPEAKERS).transform("mean")
+    columns |= {"pooled_predicted": pooled, "pooled_with_true_gender": pooled}
     rows = table("height", true=labels, predicted=guesses, with_true_gender=guesses, **columns)
     return score(rows.iloc[TEST], seed=0)
 
@@ -50,7 +52,7 @@ def test_errors_per_utterance_agree_with_scipy():
     assert cell["mean"]["p"] == pytest.approx(paired.pvalue)
 
 
-def test_a_speakers_estimates_are_averaged_before_the_error_is_taken():
+def test_a_speakers_estimates_are_pooled_before_the_error_is_taken():
     cell = scored(HEIGHT, HEIGHT + NOISE)["height"]["true_gender"]["speaker"]["all"]
     assert cell["mae"] == pytest.approx(np.abs(speaker_means(NOISE)).mean())
 

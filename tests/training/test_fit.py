@@ -2,19 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from gpuprof.conf.fusion import FusionSettings
 from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.conf.system import SelectionSettings, SvrSettings, SystemSettings
+from gpuprof.evaluation.protocol import make_split
 from gpuprof.features.extractor import Extractor
-from gpuprof.models.systems.calibrating import calibrated_apart
-from gpuprof.models.systems.outputs import plan_outputs
-from gpuprof.scoring.metrics import score
-from gpuprof.scoring.predictions import numbers, predict
+from gpuprof.models.dataset import Dataset
+from gpuprof.scoring.metrics import score, summarise
+from gpuprof.scoring.predictions import numbers, per_speaker, predict
 from gpuprof.scoring.wording import headline, unbeaten
 from gpuprof.training.fit import fit_model
-from tests.models.helpers import JAID, outputs, people, train_and_test
+from tests.models.helpers import JAID, learn, outputs, people, train_and_test
 
 WIDTHS = {"formants": 35, **JAID}
 SYSTEMS = {
@@ -44,25 +43,48 @@ def test_labels_of_noise_score_near_chance_and_are_rarely_called_learnt(name):
     assert claims <= 1
 
 
-def test_a_speakers_own_label_does_not_calibrate_their_held_out_estimate():
+def test_a_speakers_own_label_does_not_calibrate_their_held_out_estimate(monkeypatch):
     dataset = people(80, WIDTHS)
+    learnt = learn(dataset, members=["formants"])
+    monkeypatch.setattr("gpuprof.training.fit.fit_system", lambda *_: learnt)
     ages = dataset.traits["age"]
-    scores = {"age/all": torch.tensor(40 + (ages - 40) / 3).float()}
-    dataset = replace(dataset, female=dataset.female * np.nan)
-    plan, own = plan_outputs(dataset, False), dataset.groups == dataset.groups[0]
     before, after = (
-        calibrated_apart(plan, scores, replace(dataset, traits={"age": a}), SystemSettings(), 0)
-        for a in (ages, np.where(own, 90, ages))
+        numbers(fitted(replace(dataset, traits={"age": a}), SYSTEMS["kalluri"]).held_out)["age"]
+        for a in (ages, np.where(dataset.groups == dataset.groups[0], 90, ages))
     )
-    moved = (before.traits["age"] != after.traits["age"]).numpy()
+    moved, own = before.predicted != after.predicted, before.person == dataset.groups[0]
     assert moved[~own].any()
     assert not moved[own].any()
+
+
+def test_a_few_rows_without_a_speaker_are_learnt_from_and_never_scored():
+    dataset = people(80, WIDTHS)
+    names = [None if row < 60 else str(name) for row, name in enumerate(dataset.groups)]
+    rows = dataset.rows.set_column(dataset.rows.column_names.index("speaker"), "speaker", [names])
+    dataset = replace(dataset, rows=rows, groups=Dataset.of(rows).groups)
+    unnamed = set(dataset.numbers[:60])
+    assert unnamed.isdisjoint(dataset.numbers[make_split(dataset, Config()).tested])
+    for name in SYSTEMS:
+        model, held_out, _ = fitted(dataset, SYSTEMS[name])
+        assert set(held_out.row) == set(dataset.numbers) - unnamed
+        assert model.summary["recordings"] == len(dataset)
+
+
+def test_pooled_recordings_give_a_better_estimate_and_a_narrower_interval_that_holds():
+    dataset = people(300, {"formants": 35}, each=4)
+    noise = np.random.default_rng(0).normal(size=(len(dataset), 35))
+    dataset.features["formants"] += (dataset.features["formants"].std(0) * noise).astype("f4")
+    rows = numbers(fitted(dataset, SYSTEMS["fusion"]).held_out)["age"]
+    alone, together = summarise(rows), summarise(per_speaker(rows))
+    assert together["mae"] < 0.9 * alone["mae"]
+    assert together["interval_width"] < 0.9 * alone["interval_width"]
+    assert together["coverage"] == pytest.approx(0.9, abs=0.05)
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_the_table_of_predictions_holds_what_a_profile_would(name):
     train, test = train_and_test(WIDTHS)
-    model, _ = fitted(train, SYSTEMS[name])
+    model = fitted(train, SYSTEMS[name]).model
     rows, profile = numbers(predict(model, test))["age"], outputs(model, test)
     for column, output in {"predicted": "age", "low": "age_low", "high": "age_high"}.items():
         assert rows[column].tolist() == profile[output].tolist()
@@ -72,7 +94,7 @@ def test_the_table_of_predictions_holds_what_a_profile_would(name):
 @pytest.mark.parametrize("name", ["kalluri", "jaid"])
 def test_an_epsilon_in_years_leaves_gender_learnt(name):
     train, test = train_and_test(WIDTHS)
-    model, _ = fitted(train, replace(SYSTEMS[name], svr=SvrSettings(epsilon=2)))
+    model = fitted(train, replace(SYSTEMS[name], svr=SvrSettings(epsilon=2))).model
     assert (outputs(model, test)["gender"].numpy() == test.female).mean() > 0.9
 
 

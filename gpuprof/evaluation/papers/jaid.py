@@ -60,7 +60,7 @@ def leaky(trial: Trial) -> Variants:
     extractor, dataset = trial.training(settings)
     if len(test := trial.side(extractor)):
         config = replace(trial.config, system=settings)
-        model, _ = fit_model(extractor, dataset, config, whole=False, leak=test)
+        model = fit_model(extractor, dataset, config, whole=False, leak=test).model
         variants["LEAKY: selected on test speakers"] = trial.test(model)
     return variants
 

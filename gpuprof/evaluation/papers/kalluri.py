@@ -74,7 +74,7 @@ def foreign_ubm(trial: Trial) -> Variants:
     lender = model_with_ubm(location, resolve_device(config.device))
     extractor = lender.extractor.only(["fstats"])
     extractor.settings = replace(extractor.settings, speech_only=config.features.speech_only)
-    model, _ = fit_model(extractor, trial.side(extractor, "train"), config, whole=False)
+    model = fit_model(extractor, trial.side(extractor, "train"), config, whole=False).model
     heard = training_speakers(lender, is_bundled(location), trial.labels.rows)
     name = f"UBM of {location}{', which heard speakers of this corpus' * bool(heard)}"
     return trial.compare({"UBM of this corpus": config.system}) | {name: trial.test(model)}

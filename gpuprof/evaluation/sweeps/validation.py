@@ -43,7 +43,7 @@ def validate(trial: Trial, method: Method) -> Predictions:
         raise UsageError("ranking needs at least 3 training speakers, to validate on one of them")
     aside = speaker_folds(training.groups, HOLD_OUT_FOLDS, config.seed) == 0
     aside &= ~training.anonymous()
-    model, _ = fit_model(extractor, training.subset(~aside), config, whole=False)
+    model = fit_model(extractor, training.subset(~aside), config, whole=False).model
     return predict(model, training.subset(aside & (training.copy == 0)))
 
 

@@ -13,6 +13,14 @@ def speaker_weights(speakers: np.ndarray) -> np.ndarray:
     return 1 / counts[index]
 
 
+def pooled(values: np.ndarray, weights: np.ndarray, speakers: np.ndarray) -> np.ndarray:
+    """For each of the speakers, who are numbered, the mean of their finite values."""
+    known = np.isfinite(values)
+    sums = np.bincount(speakers, np.where(known, values, 0) * weights)
+    with np.errstate(invalid="ignore"):
+        return (sums / np.bincount(speakers, known * weights)).astype(np.float32)
+
+
 def rarity(labels: np.ndarray, speakers: np.ndarray) -> np.ndarray:
     """How rare each label is among speakers: the inverse of a smooth density, with mean 1."""
     weights = speaker_weights(speakers)

@@ -45,12 +45,14 @@ class AllAges(System):
 
     def combine(self, scores: Scores, female: Tensor | None = None) -> Estimates:
         plain = super().combine(scores)
-        traits = plain.traits if female is None else super().combine(scores, female).traits
+        _, traits, _, evidence = plain if female is None else super().combine(scores, female)
         young, odds = self.is_child(plain.traits[GROWTH]), plain.female.logit(LEAST_PROBABILITY)
         share = (DECISIVENESS * young.logit(LEAST_PROBABILITY)).sigmoid()
         traits = {**traits, "age": torch.lerp(traits[ADULT_AGE], traits[GROWTH], share)}
         female = torch.lerp(self.adult(odds), self.child(odds), young)
-        return Estimates(female, {name: traits[name] for name in self.traits}, plain.classes)
+        evidence = {**evidence, "age": torch.cat([evidence[GROWTH], evidence[ADULT_AGE]], 1)}
+        traits, evidence = ({n: each[n] for n in self.traits} for each in (traits, evidence))
+        return Estimates(female, traits, plain.classes, evidence)
 
 
 def _speaker_counts(dataset: Dataset, ages: np.ndarray) -> dict[bool, list[int]]:

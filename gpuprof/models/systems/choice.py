@@ -25,6 +25,11 @@ def selects(settings: SystemSettings) -> bool:
     return settings.name == "jaid" and settings.selection.method != "none"
 
 
+def reports_medians(settings: SystemSettings) -> bool:
+    """Or else the regression's own value, as the papers do."""
+    return settings.link and settings.name != "jaid"
+
+
 def fit_system(
     dataset: Dataset,
     settings: SystemSettings,

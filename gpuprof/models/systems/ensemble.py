@@ -39,7 +39,7 @@ class Learner(Protocol):
 
 
 class Learnt(NamedTuple):
-    """`held_out` is for the training rows, by fits and calibrations blind to their speakers."""
+    """`held_out` is for the `named_labels`, by fits and calibrations blind to their speakers."""
 
     system: System
     held_out: Estimates
@@ -82,9 +82,10 @@ def fit_ensemble(
         members += fitted
         scores += [own] * len(fitted)
     system, held_out = replace(plan, members=members, choices=choices), mean_scores(members, scores)
+    held_out = {output: own[~dataset.anonymous()] for output, own in held_out.items()}
+    named = dataset.named_labels()
     return Learnt(
-        calibrate(system, held_out, dataset, settings),
-        calibrated_apart(system, held_out, dataset, settings, seed),
+        calibrate(system, held_out, named), calibrated_apart(system, held_out, named, seed)
     )
 
 

@@ -1,7 +1,7 @@
 """Jaid and Abdulhassan (2023): normalise, select features, and fit scikit-learn's default SVR."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -45,7 +45,7 @@ def fit(
         on them then flatter the system.
     """
     learner = JaidLearner(dataset, settings, device, seed, hold_out, leak)
-    return fit_ensemble(dataset, [learner], replace(settings, link=False), seed)
+    return fit_ensemble(dataset, [learner], settings, seed)
 
 
 def default_svr(target: np.ndarray) -> tuple[float, float]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gpuprof.models.calibration.link import LinkCurve
+from gpuprof.models.calibration.earlier import LinkCurve
 from gpuprof.models.calibration.probabilities import Logistic, Softmax
 
 GENDER = "gender"
@@ -22,11 +23,23 @@ class Estimates(NamedTuple):
     female: a probability, shape (recordings,); NaN if gender was not learnt.
     traits: each of shape (recordings,).
     classes: for each label that is text, probabilities of shape (recordings, classes).
+    evidence: for each of `traits`, the scores that it comes from; shape (recordings, scores).
     """
 
     female: Tensor
     traits: dict[str, Tensor]
     classes: dict[str, Tensor]
+    evidence: dict[str, Tensor]
+
+    @staticmethod
+    def joined(parts: Sequence["Estimates"], join: Callable[[list[Tensor]], Tensor]) -> "Estimates":
+        """Each tensor is `join` of that tensor of every part."""
+        females, *others = zip(*parts, strict=True)
+        named = ({name: join([each[name] for each in own]) for name in own[0]} for own in others)
+        return Estimates(join([*females]), *named)
+
+    def take(self, rows: np.ndarray) -> "Estimates":
+        return Estimates.joined([self], lambda only: only[0][rows])
 
 
 @dataclass(frozen=True)
@@ -129,6 +142,7 @@ class System:
             probability,
             {head.trait: head.estimate(scores, mix) for head in self.heads},
             {head.trait: head.calibration(head.gather(scores)) for head in self.class_heads},
+            {head.trait: head.mix(scores, mix)[:, None] for head in self.heads},
         )
 
 
