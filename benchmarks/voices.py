@@ -30,6 +30,8 @@ LONGEST: Seconds = 30.0
 TURN: tuple[Seconds, Seconds] = (2.0, 6.0)
 LEVEL = 0.05
 PAIRS, READINGS = 150, 3
+LEAST_LEAD = 0.05
+"""Over half of the speech. With less, neither voice is the main one."""
 LEAST_SPEAKING: Seconds = 2.0
 """Someone who says less in a real conversation is not counted."""
 
@@ -96,13 +98,14 @@ def scores(made: Sequence[Talk], model: str) -> pd.DataFrame:
         spoken = np.array(talk.genders)[talk.truth[: len(speech[name])][speech[name]]]
         women = np.mean(spoken == "female")
         found = own.speech_duration[own.gender == "female"].sum() / own.speech_duration.sum()
+        right = (own.gender.iloc[0] == "female") == (women > 0.5)
         rows.append(
             {
                 "kind": talk.kind,
                 "seconds": len(talk.samples) / SAMPLE_RATE,
                 "flagged": len(own) > 1,
                 "count right": len(own) == len(talk.genders),
-                "main gender right": (own.gender.iloc[0] == "female") == (women > 0.5),
+                "main gender right": float(right) if abs(women - 0.5) >= LEAST_LEAD else np.nan,
                 "women's share, error": abs(found - women),
             }
         )

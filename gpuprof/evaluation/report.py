@@ -21,8 +21,8 @@ GLOSSARY = (
     "Gain is the training mean's MAE less the model's, so a positive gain favours the model. "
     f"Brackets hold 95% intervals from {RESAMPLES:,} resamples of the test speakers. p is from a "
     "two-sided paired t-test on each speaker's absolute error; under 0.05 counts as a difference.",
-    "Per recording, each recording is estimated on its own. Per speaker, a speaker's estimates are "
-    "averaged first.",
+    "Per recording, each recording is estimated on its own. Per speaker, a speaker's recordings "
+    "are pooled first.",
     "Balanced accuracy is the share right within each class, averaged over the classes.",
     "With gender predicted, the model works out the gender from the voice, as it must in use. With "
     "the true gender given it is told, as in the papers. Gender here is a corpus's two labels.",

@@ -3,7 +3,16 @@ import pytest
 import torch
 from scipy.signal import welch
 
-from gpuprof.audio.augment import Augmentation, add_noise, compress, reverberate, telephone
+from gpuprof.audio.augment import (
+    Augmentation,
+    add_hum,
+    add_music,
+    add_noise,
+    compress,
+    reverberate,
+    round_faint,
+    telephone,
+)
 from tests.streams import babble
 
 
@@ -45,9 +54,21 @@ def test_a_codec_loses_detail_and_keeps_the_voice(seed):
     assert band_power(heard, 200, 2000) == pytest.approx(band_power(clean, 200, 2000), abs=1.5)
 
 
+@pytest.mark.parametrize("add", [add_music, add_hum])
+def test_music_and_hum_lie_at_their_level(add):
+    clean = babble()[0]
+    added = add(clean, np.random.default_rng(0), 20) - clean
+    assert added.std() == pytest.approx(clean.std() / 10, rel=0.01)
+
+
+def test_a_faint_copy_has_the_steps_of_a_16_bit_file_at_that_level():
+    steps = np.unique(round_faint(np.linspace(-0.5, 0.5, 9999), -60))
+    assert len(steps) == 2 * round(2**15 / 1000) + 1
+
+
 def test_a_copy_depends_on_its_recording_and_number_and_not_on_its_row():
     clean = torch.tensor(babble()[0])
-    copies = [Augmentation(number)(clean, 0) for number in (1, 2, 3)]
+    copies = [Augmentation(number)(clean, 0) for number in (1, 2, 3, 4)]
     assert all(each.shape == clean.shape and each.dtype == torch.float32 for each in copies)
     assert Augmentation(1)(clean, 5).equal(copies[0])
     assert torch.pdist(torch.stack([clean, *copies])).min() > 0
@@ -56,5 +77,5 @@ def test_a_copy_depends_on_its_recording_and_number_and_not_on_its_row():
 
 @pytest.mark.parametrize("length", [0, 1, 2, 100, 5000])
 def test_silence_of_any_length_stays_silent(length):
-    for number in (1, 2, 3):
+    for number in range(1, 9):
         assert Augmentation(number)(torch.zeros(length), 0).equal(torch.zeros(length))
