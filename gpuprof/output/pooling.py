@@ -65,7 +65,9 @@ def pool_by_speaker(profiles: pa.Table, recordings: pa.Table, predictor: Predict
             highest = np.max(means, axis=0)
             columns[name] = class_names(np.argmax(means, axis=0) + 0 * highest, classes)
             columns[f"{name}_probability"] = nullable(highest)
-        elif scores := [n for n in profiles.column_names if n[:-2] == EVIDENCE + name]:
+        elif scores := [
+            n for n in profiles.column_names if n.rpartition(":")[0] == EVIDENCE + name
+        ]:
             evidence = np.stack([profiles[score].to_numpy() for score in scores], 1)
             found = predictor.pooled(name, profiles[name].to_numpy(), evidence, weights, speaker)
             columns |= {column: nullable(values) for column, values in found.items()}

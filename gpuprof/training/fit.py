@@ -89,10 +89,11 @@ def _fit(
     labels, summary = dataset.named_labels(), summarise(dataset, system, config)
 
     def calibrated_on(rows: np.ndarray) -> Predictor:
-        distributions = {}
+        distributions, corpora = {}, len(system.corpora.classes) if system.corpora else 1
         for trait, evidence in held_out.evidence.items():
             given = labels.traits[trait], labels.spans(trait), labels.speech_duration, labels.groups
-            sample = Sample(evidence.double().numpy(), *given).take(rows & (labels.copy == 0))
+            scores, alike = np.split(evidence.double().numpy(), [-corpora], 1)
+            sample = Sample(scores, alike, *given).take(rows & (labels.copy == 0))
             if fitted := fit_distribution(sample, config.system.balance):
                 distributions[trait] = fitted
         return Predictor(system, {}, novelty, distributions, reports_medians(config.system))

@@ -31,7 +31,7 @@ def test_interpolation_is_numpys(knots):
 
 
 def test_a_label_that_a_tenth_as_many_speakers_have_is_ten_times_as_rare():
-    found = rarity(np.repeat([25.0, 65.0], [100, 10]), np.arange(110))
+    found = rarity(np.repeat([25.0, 65.0], [100, 10]), np.ones(110))
     assert found[-1] / found[0] == pytest.approx(10, rel=0.01)
     assert found.mean() == pytest.approx(1)
 

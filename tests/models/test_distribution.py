@@ -16,12 +16,22 @@ def people(count, seed, each=1):
         random.normal(size=count).repeat(each) + random.normal(size=len(ages)) * (2 / speech) ** 0.5
     )
     scores = 15 + ages / 2 + errors * (2 + ages / 30)
-    return Sample(scores[:, None], ages, 0 * ages, speech, np.arange(count).repeat(each))
+    return Sample(
+        scores[:, None],
+        np.ones((len(ages), 1)),
+        ages,
+        0 * ages,
+        speech,
+        np.arange(count).repeat(each),
+    )
 
 
-def quantiles(distribution, scores, speech):
-    scores, speech = (torch.tensor(values).float() for values in (scores, speech))
-    return distribution.quantiles(scores.view(len(speech), -1), speech).numpy().T
+def quantiles(distribution, scores, speech, alike=1):
+    given = (
+        torch.tensor(each).float()
+        for each in (np.c_[scores, alike * np.ones((len(speech), 1))], speech)
+    )
+    return distribution.quantiles(*given).numpy().T
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +40,7 @@ def fitted():
 
 
 def test_intervals_cover_nine_in_ten_new_speakers_of_every_kind(fitted):
-    scores, truth, _, speech, _ = people(20_000, 1)
+    scores, _, truth, _, speech, _ = people(20_000, 1)
     low, median, high = quantiles(fitted, scores, speech)
     covered = (low <= truth) & (truth <= high)
     assert covered.mean() == pytest.approx(0.9, abs=0.015)
@@ -40,8 +50,11 @@ def test_intervals_cover_nine_in_ten_new_speakers_of_every_kind(fitted):
 
 
 def test_summed_distributions_count_the_old_whom_medians_miss(fitted):
-    scores, truth, _, speech, _ = people(20_000, 1)
-    given = (torch.tensor(each).float() for each in (scores, speech, 0 * scores + [20, 60]))
+    scores, _, truth, _, speech, _ = people(20_000, 1)
+    given = (
+        torch.tensor(each).float()
+        for each in (scores * [1, 0] + [0, 1], speech, 0 * scores + [20, 60])
+    )
     expected = (truth[:, None] < [20, 60]).mean(0)
     assert fitted.below(*given).mean(0).numpy() == pytest.approx(expected, abs=0.01)
     assert (quantiles(fitted, scores, speech)[1] < 20).mean() < expected[0] / 2
@@ -66,7 +79,7 @@ def test_nobody_is_put_in_the_gap_between_children_and_adults():
     random = np.random.default_rng(0)
     ages = np.where(np.arange(300) % 2, random.uniform(6, 12, 300), random.uniform(25, 40, 300))
     scores = (15 + ages / 4 + random.normal(0, 1, 300))[:, None]
-    sample = Sample(scores, ages, 0 * ages, 0 * ages + 3, np.arange(300))
+    sample = Sample(scores, np.ones((300, 1)), ages, 0 * ages, 0 * ages + 3, np.arange(300))
     median = quantiles(fit_distribution(sample), scores, sample.speech_duration)[1]
     assert ((median > 14) & (median < 23)).mean() < 0.03
 
@@ -101,6 +114,17 @@ def test_any_few_speakers_give_ordered_quantiles(count, seed, kind):
 
 
 def test_a_dozen_speakers_give_intervals_that_hold():
-    scores, truth, _, speech, _ = people(2000, 99)
+    scores, _, truth, _, speech, _ = people(2000, 99)
     ends = [quantiles(fit_distribution(people(12, s)), scores, speech) for s in range(20)]
     assert np.mean([(low <= truth) & (truth <= high) for low, _, high in ends]) > 0.87
+
+
+def test_a_voice_gets_the_calibration_of_the_corpus_that_it_resembles():
+    sample, studio = people(1000, 0), np.arange(1000) % 2 == 1
+    exact = 5 + sample.labels / 2 + np.random.default_rng(0).normal(0, 1, 1000)
+    scores = np.where(studio[:, None], exact[:, None], sample.scores)
+    both = fit_distribution(sample._replace(scores=scores, alike=np.eye(2)[1 * studio]))
+    wide, narrow = (quantiles(both, [25], [3], alike)[:, 0] for alike in np.eye(2))
+    assert narrow[1] == pytest.approx(40, abs=1.5)
+    assert wide[1] < 30
+    assert np.ptp(narrow) < 0.75 * np.ptp(wide)

@@ -9,7 +9,7 @@ from gpuprof.models.calibration.curves import number_rows
 from gpuprof.units import Seconds
 
 COVERAGE = 0.9
-FREEDOM = 12
+FREEDOM = 20
 """Of Student's distribution, which scores follow about their mean."""
 LEAST_SPEECH: Seconds = 0.1
 TINY = 1e-12
@@ -24,14 +24,15 @@ def widening(short_speech: Seconds, speech_duration: Tensor) -> Tensor:
 class Distribution:
     """The trait's range is cut into cells, and each has a prior and the scores that it leads to.
 
-    Part of a score's error belongs to the voice, and part averages out over its speech. So one
-    speaker's recordings count as one long one, with the mean of their scores.
+    A voice's evidence is its scores, and then how much it resembles each training corpus. Part of
+    a score's error belongs to the voice, and part averages out over its speech. So one speaker's
+    recordings count as one long one, with the mean of their evidence.
 
     Attributes:
         edges: of the cells, ascending; shape (cells + 1,).
-        prior: the log of each cell's probability.
-        means: of the scores, shape (cells, scores).
-        whitening: makes their errors independent, with variance 1; shape (cells, scores, scores).
+        prior: the log of each cell's probability, shape (corpora, cells).
+        means: of the scores, shape (corpora, cells, scores).
+        whitening: for each of those, a matrix that gives independent errors of variance 1.
         reach: the least and most of each score that was seen, shape (2, scores).
         short_speech: the duration at which both parts of the error are equal.
         tail: the share beyond each end of the interval, which holds `COVERAGE` of speakers.
@@ -45,32 +46,33 @@ class Distribution:
     short_speech: Seconds
     tail: float
 
-    def masses(self, scores: Tensor, speech_duration: Tensor) -> Tensor:
-        """From shape (voices, scores) to each cell's probability, shape (voices, cells)."""
-        errors = scores.clamp(self.reach[0], self.reach[1])[:, None] - self.means
-        distances = (self.whitening * errors[:, :, None]).sum(3).square().sum(2)
-        distances /= (FREEDOM - 2) * widening(self.short_speech, speech_duration)[:, None]
-        peaks = self.whitening.diagonal(dim1=1, dim2=2).log().sum(1)
-        power = (FREEDOM + scores.shape[1]) / 2
-        return (self.prior + peaks - power * distances.log1p()).softmax(1)
+    def masses(self, evidence: Tensor, speech_duration: Tensor) -> Tensor:
+        """Each cell's probability, shape (voices, cells)."""
+        count = self.means.shape[2]
+        scores = evidence[:, None, None, :count].clamp(self.reach[0], self.reach[1])
+        distances = (self.whitening * (scores - self.means)[..., None, :]).sum(4).square().sum(3)
+        distances /= (FREEDOM - 2) * widening(self.short_speech, speech_duration)[:, None, None]
+        peaks = self.whitening.diagonal(dim1=2, dim2=3).log().sum(2)
+        each = (self.prior + peaks - (FREEDOM + count) / 2 * distances.log1p()).softmax(2)
+        return (each * evidence[:, count:, None]).sum(1)
 
-    def quantiles(self, scores: Tensor, speech_duration: Tensor) -> Tensor:
+    def quantiles(self, evidence: Tensor, speech_duration: Tensor) -> Tensor:
         """The interval's low end, the median and the high end; shape (voices, 3)."""
-        levels = number_rows(scores.device, (self.tail, 0.5, 1 - self.tail)).T
+        levels = number_rows(evidence.device, (self.tail, 0.5, 1 - self.tail)).T
 
         def of(block: slice) -> Tensor:
-            masses = self.masses(scores[block], speech_duration[block])[:, None]
+            masses = self.masses(evidence[block], speech_duration[block])[:, None]
             passed = (levels - masses.cumsum(2) + masses) / (masses + TINY)
             return self.edges[0] + (passed.clamp_(0, 1) * self.edges.diff()).sum(2)
 
-        return map_blocks(of, len(scores), self.whitening.numel(), scores)
+        return map_blocks(of, len(evidence), self.whitening.numel(), evidence)
 
-    def below(self, scores: Tensor, speech_duration: Tensor, values: Tensor) -> Tensor:
+    def below(self, evidence: Tensor, speech_duration: Tensor, values: Tensor) -> Tensor:
         """The probability that the trait is under each value; both of shape (voices, values)."""
 
         def of(block: slice) -> Tensor:
             passed = (values[block, :, None] - self.edges[:-1]) / self.edges.diff()
-            masses = self.masses(scores[block], speech_duration[block])[:, None]
+            masses = self.masses(evidence[block], speech_duration[block])[:, None]
             return (passed.clamp_(0, 1) * masses).sum(2)
 
-        return map_blocks(of, len(scores), self.whitening.numel() * values.shape[1], scores)
+        return map_blocks(of, len(evidence), self.whitening.numel() * values.shape[1], evidence)

@@ -13,11 +13,13 @@ from gpuprof.units import Seconds
 CELLS = 128
 POINTS = np.linspace(-0.4, 0.4, 5)
 """Where in its range a label may lie."""
-SPEAKERS_PER_KNOT, MOST_KNOTS = 30, 12
-BANDWIDTH = 0.3
+SPEAKERS_PER_KNOT, MOST_KNOTS = 20, 8
+BANDWIDTH = 0.2
 """Of the prior, in standard deviations of the label, for one speaker."""
 USUAL_SPEAKERS = 15
 """A bell-shaped prior, and one spread for all values, count as this many speakers."""
+BORROWED_SPEAKERS = 8
+"""Each corpus's fit also takes in all the others, as this many speakers."""
 USUAL_OWN_SHARE = 0.3
 """Of a score's variance, what differs between one speaker's recordings."""
 PROVING_SPEAKERS = 100
@@ -29,10 +31,12 @@ class Sample(NamedTuple):
 
     Attributes:
         scores: shape (rows, scores); each rises with the label.
+        alike: how much the voice resembles each corpus, shape (rows, corpora); they sum to 1.
         spans: the width of the range that each label is the middle of.
     """
 
     scores: np.ndarray
+    alike: np.ndarray
     labels: np.ndarray
     spans: np.ndarray
     speech_duration: np.ndarray
@@ -47,63 +51,81 @@ def fit_distribution(sample: Sample, balance: float = 0.0) -> Distribution | Non
     sample = sample.take(np.isfinite(sample.scores.sum(1) + sample.labels))
     if not len(sample.labels):
         return None
-    scores, labels, spans, speech, speakers = sample
+    scores, alike, labels, spans, speech, speakers = sample
     weights, points = speaker_weights(speakers), labels[:, None] + spans[:, None] * POINTS
-    count = weights.sum()
-    edges, prior = _prior(points, weights * rarity(labels, speakers) ** balance, count)
+    shares = weights * (alike + (1 - alike) * min(1, BORROWED_SPEAKERS / weights.sum())).T
+    even, under = _prior(points, weights, weights)
+    # Cells lie closer where more labels do.
+    edges = np.interp(np.linspace(0, 2, CELLS + 1), under + np.linspace(0, 1, len(even)), even)
+    priors = []
+    for own in shares:
+        under = _prior(points, own * rarity(labels, own) ** balance, weights)[1]
+        priors.append(np.log(np.diff(np.interp(edges, even, under))))
 
-    knots = np.interp(
-        np.linspace(0, CELLS, int(np.clip(count // SPEAKERS_PER_KNOT, 2, MOST_KNOTS))),
-        np.arange(CELLS + 1),
-        edges,
+    curves = [_Curve(scores, points, own, edges) for own in shares]
+    errors = sum(
+        share[:, None] * curve.errors for share, curve in zip(alike.T, curves, strict=True)
     )
-    of_points, of_cells = _hats(points, knots), _hats((edges[1:] + edges[:-1]) / 2, knots)
-    of_rows = of_points.mean(1)
-    heights = _rising(of_rows, scores, weights)
-    errors = scores - of_rows @ heights
-    short_speech = _short_speech(errors, speech, speakers, weights)
+    short_speech = _short_speech(np.asarray(errors), speech, speakers, weights)
     wide = widening(short_speech, torch.tensor(speech)).numpy()
-    # Not knowing where in its range a label lies is no error of the score's.
-    vague = (of_points - of_rows[:, None]) @ heights
-    squares = errors[..., None] * errors[:, None]
-    squares -= _plausible(vague.mT @ vague / len(POINTS), squares, weights)
-    squares /= wide[:, None, None]
-    near = of_rows.T * weights
-    pooled = np.tensordot(near, squares, 1) + USUAL_SPEAKERS * np.average(squares, 0, weights)
-    pooled /= (near.sum(1) + USUAL_SPEAKERS)[:, None, None]
-    means = of_cells @ heights
-    unsure = (count + len(knots)) / max(count - len(knots), 1)
-    whitening = _whitening(unsure * np.tensordot(of_cells, pooled, 1), means, scores)
-
-    reach = np.stack([np.minimum(scores.min(0), means[0]), np.maximum(scores.max(0), means[-1])])
-    tensors = (torch.tensor(each).float() for each in (edges, prior, means, whitening, reach))
-    fitted = Distribution(*tensors, short_speech, 0.0)  # type: ignore[call-arg]
+    means = np.array([curve.means for curve in curves])
+    whitening = np.array([_whitening(c.covariances(wide), c.means, scores) for c in curves])
+    seen = np.vstack([scores, *means])
+    parts = edges, np.array(priors), means, whitening, np.stack([seen.min(0), seen.max(0)])
+    fitted = Distribution(*(torch.tensor(each).float() for each in parts), short_speech, 0.0)  # type: ignore[call-arg]
     return replace(fitted, tail=_conformal_tail(fitted, sample, weights))
 
 
-def _prior(points: np.ndarray, weights: np.ndarray, count: float) -> tuple[np.ndarray, np.ndarray]:
-    """The cells' edges, which lie closer where more labels do, and their log probabilities."""
+def _prior(
+    points: np.ndarray, weights: np.ndarray, everyone: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Even steps over the range that `everyone` gives, and the probability of lying under each."""
     from scipy.special import ndtr
 
-    values, index = np.unique(points, return_inverse=True)
-    shares = np.bincount(index.ravel(), weights.repeat(len(POINTS)))
-    shares /= shares.sum()
-    mean = shares @ values
-    spread = max(np.sqrt(shares @ (values - mean) ** 2), 1e-3 * abs(mean)) or 1.0
-    margin = spread * (BANDWIDTH + 8 / np.sqrt(count))
-    first = max(values[0] - margin, 0 if values[0] >= 0 else -np.inf)
-    even = np.linspace(first, values[-1] + margin, 8 * CELLS)
-    # Gathered into bins first, so that a hundred thousand labels cost no more than a few.
-    nearest = np.bincount(np.searchsorted(even, values), shares, len(even))
-    centres = np.bincount(np.searchsorted(even, values), shares * values, len(even))
-    centres, nearest = centres[nearest > 0] / nearest[nearest > 0], nearest[nearest > 0]
-    seen = ndtr((even[:, None] - centres) / (spread * BANDWIDTH * count**-0.2)) @ nearest
+    def moments(weights: np.ndarray) -> tuple[float, float]:
+        mean = np.average(points.mean(1), weights=weights)
+        variance = np.average(np.square(points - mean).mean(1), weights=weights)
+        return mean, max(np.sqrt(variance), 1e-3 * abs(mean)) or 1.0
+
+    margin = moments(everyone)[1] * (BANDWIDTH + 8 / np.sqrt(everyone.sum()))
+    first = max(points.min() - margin, 0 if points.min() >= 0 else -np.inf)
+    even = np.linspace(first, points.max() + margin, 4 * CELLS)
+    (mean, spread), count = moments(weights), weights.sum()
+    nearest = np.searchsorted(even, points.ravel() - (even[1] - even[0]) / 2)
+    speakers = np.bincount(nearest, weights.repeat(len(POINTS)), len(even)) / len(POINTS)
+    seen = ndtr((even[:, None] - even[speakers > 0]) / (spread * BANDWIDTH * count**-0.2))
     usual = ndtr((even - mean) / (spread * np.sqrt(1 + 8 / count)))
-    flat = np.linspace(0, 1, len(even))
-    under = count * seen + USUAL_SPEAKERS * usual + 0.1 * flat
-    under = (under - under[0]) / (under[-1] - under[0])
-    edges = np.interp(np.linspace(0, 2, CELLS + 1), under + flat, even)
-    return edges, np.log(np.diff(np.interp(edges, even, under)))
+    anywhere = np.linspace(0, 0.1, len(even))
+    under = seen @ speakers[speakers > 0] + USUAL_SPEAKERS * usual + anywhere
+    return even, (under - under[0]) / (under[-1] - under[0])
+
+
+class _Curve:
+    """The scores that each cell leads to, straight between knots."""
+
+    def __init__(
+        self, scores: np.ndarray, points: np.ndarray, weights: np.ndarray, edges: np.ndarray
+    ) -> None:
+        count = int(np.clip(weights.sum() // SPEAKERS_PER_KNOT, 2, MOST_KNOTS))
+        knots = np.interp(np.linspace(0, CELLS, count), np.arange(CELLS + 1), edges)
+        of_points, self.of_cells = _hats(points, knots), _hats((edges[1:] + edges[:-1]) / 2, knots)
+        self.weights, self.of_rows = weights, of_points.mean(1)
+        heights = _rising(self.of_rows, scores, weights)
+        self.means, self.errors = self.of_cells @ heights, scores - self.of_rows @ heights
+        self.within_range = (of_points - self.of_rows[:, None]) @ heights
+
+    def covariances(self, wide: np.ndarray) -> np.ndarray:
+        """For endless speech, given each row's `widening`; shape (cells, scores, scores)."""
+        squares = self.errors[..., None] * self.errors[:, None]
+        # Not knowing where in its range a label lies is no error of the score's.
+        vague = self.within_range.mT @ self.within_range / len(POINTS)
+        explained, whole = (self.weights @ np.trace(v, axis1=1, axis2=2) for v in (vague, squares))
+        squares = (squares - vague * min(1, whole / (2 * explained or 1))) / wide[:, None, None]
+        near, usual = self.of_rows.T * self.weights, np.average(squares, 0, self.weights)
+        at_knots = np.tensordot(near, squares, 1) + USUAL_SPEAKERS * usual
+        at_knots /= (near.sum(1) + USUAL_SPEAKERS)[:, None, None]
+        count, knots = self.weights.sum(), len(near)
+        return np.tensordot(self.of_cells, at_knots, 1) * (count + knots) / max(count - knots, 1)
 
 
 def _hats(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -130,12 +152,6 @@ def _rising(hats: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.nda
     return middle - centre @ rises + np.vstack([0 * middle, rises.cumsum(0)])
 
 
-def _plausible(vague: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Scaled down where it would explain more than half of the errors."""
-    explained, whole = (weights @ np.trace(each, axis1=1, axis2=2) for each in (vague, squares))
-    return vague * min(1, whole / (2 * explained or 1))
-
-
 def _short_speech(
     errors: np.ndarray, speech: np.ndarray, speakers: np.ndarray, weights: np.ndarray
 ) -> Seconds:
@@ -158,7 +174,7 @@ def _whitening(covariances: np.ndarray, means: np.ndarray, scores: np.ndarray) -
 
 
 def _conformal_tail(fitted: Distribution, sample: Sample, weights: np.ndarray) -> float:
-    given = sample.scores, sample.speech_duration, sample.labels[:, None]
+    given = np.hstack([sample.scores, sample.alike]), sample.speech_duration, sample.labels[:, None]
     ranks = fitted.below(*(torch.tensor(each).float() for each in given))[:, 0].numpy()
     count = weights.sum()
     tail = 0.5 - weighted_quantile(np.abs(ranks - 0.5), weights, COVERAGE * (count + 1) / count)

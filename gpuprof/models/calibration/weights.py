@@ -21,9 +21,8 @@ def pooled(values: np.ndarray, weights: np.ndarray, speakers: np.ndarray) -> np.
         return (sums / np.bincount(speakers, known * weights)).astype(np.float32)
 
 
-def rarity(labels: np.ndarray, speakers: np.ndarray) -> np.ndarray:
-    """How rare each label is among speakers: the inverse of a smooth density, with mean 1."""
-    weights = speaker_weights(speakers)
+def rarity(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How rare each label is: the inverse of a smooth density, with mean 1."""
     counts, edges = np.histogram(labels, DENSITY_BINS, weights=weights)
     centres = (edges[1:] + edges[:-1]) / 2
     distances = (centres[:, None] - centres) / (DENSITY_WIDTH * labels.std() or 1.0)

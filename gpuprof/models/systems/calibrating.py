@@ -9,6 +9,7 @@ from gpuprof.models.calibration.probabilities import Logistic, Softmax
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import speaker_folds
 from gpuprof.models.systems.children import allow_for_children
+from gpuprof.models.systems.corpora import CORPUS
 from gpuprof.models.systems.outputs import class_numbers
 from gpuprof.models.systems.system import GENDER, Estimates, Scores, System
 
@@ -16,14 +17,15 @@ FOLDS = 5
 
 
 def calibrate(system: System, held_out: Scores, dataset: Dataset) -> System:
-    speakers, gender, class_heads = dataset.groups, None, []
+    speakers, gender, class_heads = dataset.groups, None, {}
     if system.gender:
         gender = Logistic.fit(held_out[GENDER].numpy(), dataset.female, speakers)
     for own in system.class_heads:
         numbers = class_numbers(dataset.classes[own.trait], own.classes)
         calibration = Softmax.fit(own.gather(held_out).numpy(), numbers, speakers)
-        class_heads.append(replace(own, calibration=calibration))
-    system = replace(system, gender=gender, class_heads=class_heads)
+        class_heads[own.trait] = replace(own, calibration=calibration)
+    corpora = class_heads.pop(CORPUS, None)
+    system = replace(system, gender=gender, class_heads=[*class_heads.values()], corpora=corpora)
     return allow_for_children(system, held_out, dataset)
 
 

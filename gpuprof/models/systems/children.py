@@ -50,7 +50,7 @@ class AllAges(System):
         share = (DECISIVENESS * young.logit(LEAST_PROBABILITY)).sigmoid()
         traits = {**traits, "age": torch.lerp(traits[ADULT_AGE], traits[GROWTH], share)}
         female = torch.lerp(self.adult(odds), self.child(odds), young)
-        evidence = {**evidence, "age": torch.cat([evidence[GROWTH], evidence[ADULT_AGE]], 1)}
+        evidence = {**evidence, "age": torch.cat([evidence[GROWTH][:, :1], evidence[ADULT_AGE]], 1)}
         traits, evidence = ({n: each[n] for n in self.traits} for each in (traits, evidence))
         return Estimates(female, traits, plain.classes, evidence)
 

@@ -13,6 +13,7 @@ from gpuprof.models.regressors.normalisation import Normaliser, fit_normaliser
 from gpuprof.models.regressors.projection import FITTED_ROWS, Projection, fit_projection
 from gpuprof.models.regressors.ridge import RidgeFit, RidgeFitter
 from gpuprof.models.systems.children import CHILD_YEARS, divide_ages
+from gpuprof.models.systems.corpora import with_corpora
 from gpuprof.models.systems.ensemble import Learnt, fit_ensemble
 from gpuprof.models.systems.outputs import inner_folds
 from gpuprof.models.systems.system import GENDER, Member
@@ -34,6 +35,7 @@ def streams(settings: SystemSettings) -> list[str]:
 
 
 def fit(dataset: Dataset, settings: SystemSettings, device: torch.device, seed: int) -> Learnt:
+    dataset = with_corpora(dataset)
     learner = FusionLearner(dataset, settings, device, seed)
     return fit_ensemble(divide_ages(dataset), [learner], settings, seed)
 

@@ -23,7 +23,7 @@ class Estimates(NamedTuple):
     female: a probability, shape (recordings,); NaN if gender was not learnt.
     traits: each of shape (recordings,).
     classes: for each label that is text, probabilities of shape (recordings, classes).
-    evidence: for each of `traits`, the scores that it comes from; shape (recordings, scores).
+    evidence: for each of `traits`, as a `Distribution` takes it.
     """
 
     female: Tensor
@@ -104,6 +104,9 @@ class ClassHead:
     def gather(self, scores: Scores) -> Tensor:
         return torch.stack([scores[output] for output in self.outputs], 1)
 
+    def __call__(self, scores: Scores) -> Tensor:
+        return self.calibration(self.gather(scores))
+
 
 @dataclass(frozen=True)
 class System:
@@ -112,6 +115,7 @@ class System:
     Attributes:
         gender: None if the training data did not have both genders.
         choices: for each member and output, the C and the features that training chose.
+        corpora: tells which of its training corpora a voice resembles, if there are several.
     """
 
     members: list[Member]
@@ -119,6 +123,7 @@ class System:
     heads: list[Head]
     choices: dict[str, dict[str, Any]]
     class_heads: list[ClassHead] = field(default_factory=list)
+    corpora: ClassHead | None = None
 
     @property
     def traits(self) -> list[str]:
@@ -138,11 +143,15 @@ class System:
         else:
             probability = self.gender(scores[GENDER])
         mix = probability if female is None else torch.where(female.isnan(), probability, female)
+        alike = self.corpora(scores) if self.corpora else torch.ones_like(mix)[:, None]
         return Estimates(
             probability,
             {head.trait: head.estimate(scores, mix) for head in self.heads},
-            {head.trait: head.calibration(head.gather(scores)) for head in self.class_heads},
-            {head.trait: head.mix(scores, mix)[:, None] for head in self.heads},
+            {head.trait: head(scores) for head in self.class_heads},
+            {
+                head.trait: torch.cat([head.mix(scores, mix)[:, None], alike], 1)
+                for head in self.heads
+            },
         )
 
 
