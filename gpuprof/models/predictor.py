@@ -21,14 +21,14 @@ class Predictor:
     intervals: in a model of 0.1.0, one for each trait that is a number.
     novelty: tells which recordings are unlike the training data; None without enough of it.
     distributions: in any later model, one for each such trait.
-    medians: whether an estimate is its distribution's median, and not the system's own value.
+    medians: the traits whose estimate is the median, and not the system's own value.
     """
 
     system: System
     intervals: dict[str, Interval]
     novelty: Novelty | None
     distributions: dict[str, Distribution] = field(default_factory=dict)
-    medians: bool = False
+    medians: list[str] = field(default_factory=list)
 
     @property
     def classes(self) -> dict[str, list[str]]:
@@ -55,7 +55,7 @@ class Predictor:
         """The estimate and interval of a trait that is a number, for recordings or speakers."""
         if distribution := self.distributions.get(trait):
             low, median, high = distribution.quantiles(evidence, speech_duration).unbind(1)
-            estimate = median if self.medians else estimate
+            estimate = median if trait in self.medians else estimate
             low, high = low.minimum(estimate), high.maximum(estimate)
         elif interval := self.intervals.get(trait):
             low, high = interval(estimate, speech_duration)

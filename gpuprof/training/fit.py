@@ -29,6 +29,8 @@ from gpuprof.scoring.predictions import Predictions, tabulate
 from gpuprof.training.summary import summarise
 
 ROWS_ON_ONE_CORE = 1000
+MEDIAN_SPEAKERS = 30
+"""From fewer, a distribution's median is less sure than the regression's own value."""
 OTHER_COLUMNS = (
     *("id", "path", "status", "detail", "duration", "speech_duration", "flags", UNLIKE_TRAINING),
     *("speaker", "corpus", "recordings", VOICES),
@@ -88,6 +90,13 @@ def _fit(
         novelty = dataset.remembered("novelty", seed, lambda: fit_novelty(dataset, device, seed))
     labels, summary = dataset.named_labels(), summarise(dataset, system, config)
 
+    medians = [
+        trait
+        for trait in system.traits
+        if reports_medians(config.system)
+        and summary["traits"][trait]["speakers"] >= MEDIAN_SPEAKERS
+    ]
+
     def calibrated_on(rows: np.ndarray) -> Predictor:
         distributions, corpora = {}, len(system.corpora.classes) if system.corpora else 1
         for trait, evidence in held_out.evidence.items():
@@ -96,7 +105,7 @@ def _fit(
             sample = Sample(scores, alike, *given).take(rows & (labels.copy == 0))
             if fitted := fit_distribution(sample, config.system.balance):
                 distributions[trait] = fitted
-        return Predictor(system, {}, novelty, distributions, reports_medians(config.system))
+        return Predictor(system, {}, novelty, distributions, medians)
 
     folds = speaker_folds(labels.groups, FOLDS, seed)
     tables: list[list[Predictions]] = [[], []]

@@ -16,7 +16,7 @@ POINTS = np.linspace(-0.4, 0.4, 5)
 SPEAKERS_PER_KNOT, MOST_KNOTS = 20, 8
 BANDWIDTH = 0.2
 """Of the prior, in standard deviations of the label, for one speaker."""
-USUAL_SPEAKERS = 15
+USUAL_SPEAKERS = 6
 """A bell-shaped prior, and one spread for all values, count as this many speakers."""
 BORROWED_SPEAKERS = 8
 """Each corpus's fit also takes in all the others, as this many speakers."""

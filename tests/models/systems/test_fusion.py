@@ -65,6 +65,17 @@ def test_adults_with_a_childs_pitch_are_not_made_younger():
     np.testing.assert_allclose(estimate(system, voices).traits["age"], [30, 30, 9], atol=1.5)
 
 
+def test_large_corpora_are_told_apart_and_are_no_trait():
+    dataset = people(260, {"formants": 35}, each=1)
+    sites = np.repeat(["north", "south", "few"], [130, 110, 20])
+    dataset.features["formants"][:, :10] += 30 * (sites == "south")[:, None]
+    rows = dataset.rows.set_column(dataset.rows.column_names.index("corpus"), "corpus", [sites])
+    system = fit(replace(dataset, rows=rows), name="fusion", fusion=FusionSettings(["formants"]))
+    found = estimate(system, dataset)
+    assert (found.evidence["age"][:, -2:].argmax(1).numpy() == (sites == "south")).all()
+    assert not found.classes
+
+
 def test_a_stream_of_noise_gets_little_weight():
     train, _ = train_and_test(WIDTHS)
     train.features["formants"] = np.random.default_rng(0).random((len(train), 35), np.float32)
