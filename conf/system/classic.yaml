@@ -2,4 +2,4 @@
 name: fusion
 augment: 3
 fusion:
-  streams: [formants, fstats, patches]
+  streams: [formants, fstats, patches, timbre]

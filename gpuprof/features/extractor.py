@@ -23,6 +23,7 @@ STREAMS = (
     "voice",
     "embedding",
     "patches",
+    "timbre",
 )
 
 

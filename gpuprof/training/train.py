@@ -36,7 +36,9 @@ def train_model(inputs: Corpus, output: str | PathLike[str] | None, config: Conf
         check_destination(output)
     labels = training_side(Dataset.of(read_labelled(inputs, config)))
     check_fit(labels, config)
-    if unnamed := labels.rows["speaker"].null_count:
+    if anonymous := labels.anonymous().sum():
+        logger.info("%d recordings name no speaker: they train, but are never held out", anonymous)
+    elif unnamed := labels.rows["speaker"].null_count:
         logger.warning(
             "%d recordings name no speaker. If a person has several, add a speaker column: "
             "held-out errors and intervals depend on keeping each person in one fold",
