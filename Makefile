@@ -33,8 +33,9 @@ lint: .venv/installed-dev
 results: .venv/installed
 	$(BIN)/python -m gpuprof.benchmarks.results $(DATA) docs/results.md
 
+# Status 3 says that some recordings held no speech.
 classic best: .venv/installed
-	$(BIN)/gpuprof train $(CORPORA) system=$@ $(RECIPE_$@) -o gpuprof/models/bundled/$@
+	$(BIN)/gpuprof train $(CORPORA) system=$@ $(RECIPE_$@) -o gpuprof/models/bundled/$@ || [ $$? = 3 ]
 
 card-classic card-best: card-%: .venv/installed
 	$(BIN)/python -m gpuprof.benchmarks.accuracy $(CORPORA) system=$* $(RECIPE_$*) \

@@ -1,6 +1,7 @@
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 import torch
@@ -9,6 +10,7 @@ import gpuprof
 from gpuprof.benchmarks.clips import clips_of
 from gpuprof.benchmarks.invariance import movements
 from gpuprof.conf.load import load_config
+from gpuprof.dsp.synthesis import Voice, utterance
 from gpuprof.errors import GpuprofError
 from gpuprof.features.encoders.files import KNOWN_REVISIONS
 from gpuprof.models.store import BUNDLED, load_model
@@ -43,6 +45,30 @@ def test_each_was_built_with_the_settings_that_rebuild_it(name):
     )
     for key in ("name", "augment", "balance", "fusion"):
         assert stored[key] == rebuilt[key]
+
+
+def test_each_tells_a_synthetic_man_from_a_woman_and_pools_their_recordings(model, tmp_path):
+    voices = {"man": Voice(105, 17.8), "woman": Voice(215, 14.8)}
+    rows = [(tmp_path / f"{name}{seed}.wav", name, seed) for name in voices for seed in range(3)]
+    for path, name, seed in rows:
+        soundfile.write(path, utterance(voices[name], 3, seed, snr=40).samples, 16_000)
+    manifest = pd.DataFrame(
+        [(str(path), name) for path, name, _ in rows], None, ["path", "speaker"]
+    )
+    alone, pooled = (gpuprof.profile(manifest, model=model, pool=p) for p in (None, "speaker"))
+    assert list(alone.gender) == ["male"] * 3 + ["female"] * 3
+    assert list(pooled.gender) == ["male", "female"]
+    for found in (alone, pooled):
+        assert ((found.age_low < found.age) & (found.age < found.age_high)).all()
+        assert not [name for name in found if "evidence" in name]
+
+
+@pytest.mark.corpus
+def test_each_finds_the_old(model, data):
+    """They were among its training speakers, so this shows only that it can say so."""
+    people = pd.read_csv(data / "saarbruecken" / "speakers.csv").nlargest(8, "age")
+    found = gpuprof.profile([data / "saarbruecken" / path for path in people.path], model=model)
+    assert found.age.median() > 60
 
 
 @pytest.mark.corpus
