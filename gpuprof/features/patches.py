@@ -37,7 +37,7 @@ THRESHOLD = 0.1
 WHITENING_FLOOR = 1e-4
 """Of the largest variance."""
 TRAINING_PATCHES = 40_000
-TILE_TOKENS = 40
+TILE_TOKENS = 16
 
 
 class View(NamedTuple):
@@ -137,13 +137,12 @@ class Patches(Stream):
 
     def forward(self, batch: Batch) -> Tensor:
         spectrogram = Spectrogram(batch)
-        tokens, spoken = spectrogram.tokens, spectrogram.spoken
+        tokens, spoken = spectrogram.tokens.select(spectrogram.spoken)
         tiles = tokens.chunks(TILE_TOKENS)
         bounds = to_device(tiles[:, 1:3], batch.device)
-        rows = bounds[:, :1] + torch.arange(TILE_TOKENS, device=batch.device)
-        inside = rows < bounds[:, 1:]
-        rows = torch.minimum(rows, bounds[:, 1:] - 1)
-        weights = (inside & spoken[rows]).float()[:, None]
+        places = bounds[:, :1] + torch.arange(TILE_TOKENS, device=batch.device)
+        weights = (places < bounds[:, 1:]).float()[:, None]
+        rows = spoken[torch.minimum(places, bounds[:, 1:] - 1)]
         by_recording = Ragged(np.bincount(tiles[:, 4], minlength=len(batch)), batch.device)
 
         def sums(view: View, dictionary: Dictionary) -> Tensor:
@@ -159,4 +158,4 @@ class Patches(Stream):
             )
 
         total = torch.cat([sums(*pair) for pair in self._views()], 1)
-        return (total / tokens.sum(spoken)[:, None] - THRESHOLD).float()
+        return (total / tokens.counts[:, None] - THRESHOLD).float()
