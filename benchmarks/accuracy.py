@@ -70,9 +70,11 @@ def _of_age(table: Predictions, model: Model) -> Predictions:
     rows = numbers(table)["age"].drop_duplicates("row")
     speakers, seconds = pd.factorize(rows.person)[0], rows.speech_duration.to_numpy()
     scores = np.stack([pooled(each, seconds, speakers) for each in np.stack(rows.evidence).T], 1)
-    given = (to_device(v, model.place.device) for v in (scores, np.bincount(speakers, seconds)))
+    evidence, speech = (
+        to_device(v, model.place.device) for v in (scores, np.bincount(speakers, seconds))
+    )
     bounds = torch.tensor(AGE_BANDS, device=model.place.device).expand(len(scores), -1)
-    shares = to_host(model.predictor.distributions["age"].below(*given, bounds).diff())
+    shares = to_host(model.predictor.distributions["age"].below(evidence, speech, bounds).diff())
     rows = rows.drop(columns="evidence").assign(bands=[*shares[speakers]])
     return rows.join(beside.assign(stated=gender.probability), "row")
 

@@ -1,6 +1,6 @@
 """The first layers of Whisper's encoder (Radford et al. 2022), on real lengths."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from gpuprof.dsp.mel import HIGHEST
 from gpuprof.dsp.spectrum import power_spectrum
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import WEIGHTS
-from gpuprof.features.encoders.linear import Linear, half_precision
+from gpuprof.features.encoders.linear import Int8Linear, Linear, half_precision
 from gpuprof.units import HOP, SAMPLE_RATE, Samples
 
 WINDOW: Samples = 400
@@ -77,7 +77,7 @@ class Whisper:
                 biased = f"encoder.{name}.bias" in keys
                 return Linear(weight, read(f"{name}.bias") if biased else 0 * weight[:, 0])
 
-            def block(name: str) -> list[Callable[[Tensor], Tensor]]:
+            def block(name: str) -> list[Linear | Int8Linear]:
                 parts = [linear(f"{name}.self_attn.{part}_proj") for part in "qkv"]
                 layers = (
                     Linear(*map(torch.cat, zip(*parts, strict=True))).after(
@@ -106,7 +106,8 @@ class Whisper:
             scores = padding.add(query @ key.mT, alpha=query.shape[-1] ** -0.5)
             mixed = scores.softmax(-1) @ value
         else:
-            mixed = functional.scaled_dot_product_attention(*parts, valid[:, None, None])
+            query, key, value = parts
+            mixed = functional.scaled_dot_product_attention(query, key, value, valid[:, None, None])
         return mixed.transpose(1, 2).flatten(2)
 
     def __call__(

@@ -71,9 +71,14 @@ def fit_distribution(sample: Sample, balance: float = 0.0) -> Distribution | Non
     means = np.array([curve.means for curve in curves])
     whitening = np.array([_whitening(c.covariances(wide), c.means, scores) for c in curves])
     seen = np.vstack([scores, *means])
-    parts = edges, np.array(priors), means, whitening, np.stack([seen.min(0), seen.max(0)])
-    fitted = Distribution(*(torch.tensor(each).float() for each in parts), short_speech, 0.0)  # type: ignore[call-arg]
+    reach = np.stack([seen.min(0), seen.max(0)])
+    parts = map(_tensor, (edges, np.array(priors), means, whitening, reach))
+    fitted = Distribution(*parts, short_speech=short_speech, tail=0.0)  # type: ignore[misc]
     return replace(fitted, tail=_conformal_tail(fitted, sample, weights))
+
+
+def _tensor(values: np.ndarray) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32)
 
 
 def _prior(
@@ -175,7 +180,7 @@ def _whitening(covariances: np.ndarray, means: np.ndarray, scores: np.ndarray) -
 
 def _conformal_tail(fitted: Distribution, sample: Sample, weights: np.ndarray) -> float:
     given = np.hstack([sample.scores, sample.alike]), sample.speech_duration, sample.labels[:, None]
-    ranks = fitted.below(*(torch.tensor(each).float() for each in given))[:, 0].numpy()
+    ranks = fitted.below(*map(_tensor, given))[:, 0].numpy()
     count = weights.sum()
     tail = 0.5 - weighted_quantile(np.abs(ranks - 0.5), weights, COVERAGE * (count + 1) / count)
     most = 0.25 if count >= PROVING_SPEAKERS else (1 - COVERAGE) / 2 / (1 + (16 / count) ** 2)
