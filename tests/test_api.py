@@ -97,7 +97,7 @@ def test_a_model_trained_on_arrays_profiles_and_lends_its_ubm(clips, tmp_path):
     model = train_small(tmp_path / "model")
     stored = gpuprof.profile(clips, model=tmp_path / "model")
     pd.testing.assert_frame_equal(stored, gpuprof.profile(clips, model=model))
-    assert list(stored)[-3:] == ["height", "height_low", "height_high"]
+    assert list(stored)[-4:] == ["height", "height_low", "height_high", "voices"]
     assert len(gpuprof.extract(clips, features="fstats", model=tmp_path / "model").fstats[0]) == 160
 
 
@@ -117,7 +117,9 @@ def test_profile_pools_by_speaker_also_over_shards(clips, tmp_path):
     each = gpuprof.profile(manifest, model="classic").iloc[[0, 3]]
     pooled = gpuprof.profile(manifest, model="classic", pool="speaker")
     assert list(zip(pooled.speaker, pooled.recordings, strict=True)) == [("007", 2), ("b", 1)]
-    assert pooled.age[0] == pytest.approx(np.average(each.age, weights=each.speech_duration))
+    assert each.age_low.min() < pooled.age[0] < each.age_high.max()
+    assert pooled.age[0] not in list(each.age)
+    assert pooled.speech_duration[0] == pytest.approx(each.speech_duration.sum())
     output = tmp_path / "speakers.parquet"
     for shard in ("0/3", "1/3", "2/3"):
         gpuprof.profile(manifest, output, model="classic", pool="speaker", shard=shard)
@@ -176,7 +178,7 @@ def frame(clips):
 
 
 def test_rows_carry_their_speaker_and_the_columns_to_keep(frame):
-    assert list(gpuprof.profile(frame, model="classic"))[12:] == ["speaker"]
+    assert list(gpuprof.profile(frame, model="classic"))[12:] == ["voices", "speaker"]
     table = gpuprof.profile(frame, model="classic", keep="all")
     assert table.iloc[1, 12:].to_dict() == {
         **{"speaker": "007", "age_given": 30, "text": "Zoë", "code": "01"},

@@ -20,7 +20,7 @@ from gpuprof.errors import GpuprofError, UsageError, first_line
 logger = logging.getLogger(__name__)
 
 
-class Place(NamedTuple):
+class Site(NamedTuple):
     """Where one actor goes, and what it takes there."""
 
     node: str
@@ -51,20 +51,20 @@ def cluster_workers(settings: RunSettings, most: int) -> list[Hire]:
     return [partial(_Actor, place) for place in chosen]
 
 
-def places(nodes: Mapping[str, Mapping[str, float]], settings: RunSettings) -> list[Place]:
+def places(nodes: Mapping[str, Mapping[str, float]], settings: RunSettings) -> list[Site]:
     """One for each GPU, with its share of its own node's cores; without GPUs, one for each core."""
     sizes = {name: (int(has.get("CPU", 0)), int(has.get("GPU", 0))) for name, has in nodes.items()}
     on_gpus = settings.device != "cpu" and any(gpus for _, gpus in sizes.values())
     if not on_gpus and settings.device not in ("auto", "cpu"):
         raise UsageError(f"device={settings.device} needs a GPU, and the Ray cluster has none")
 
-    def on_node(name: str, cores: int, gpus: int) -> Iterable[Place]:
+    def on_node(name: str, cores: int, gpus: int) -> Iterable[Site]:
         if on_gpus and not settings.workers:
-            return [Place(name, cores // max(1, gpus), 1)] * gpus
+            return [Site(name, cores // max(1, gpus), 1)] * gpus
         each = settings.workers or 1
-        return [Place(name, each, int(on_gpus))] * min(cores // each, gpus if on_gpus else cores)
+        return [Site(name, each, int(on_gpus))] * min(cores // each, gpus if on_gpus else cores)
 
-    in_turn: Iterator[Place] = chain(*zip_longest(*(on_node(n, *s) for n, s in sizes.items())))
+    in_turn: Iterator[Site] = chain(*zip_longest(*(on_node(n, *s) for n, s in sizes.items())))
     if found := [place for place in in_turn if place]:
         return found
     kind = "node with a GPU" if on_gpus else "node"
@@ -74,7 +74,7 @@ def places(nodes: Mapping[str, Mapping[str, float]], settings: RunSettings) -> l
 class _Actor:
     """A `Remote`."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Site) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

@@ -72,8 +72,8 @@ def fit_distribution(sample: Sample, balance: float = 0.0) -> Distribution | Non
     whitening = np.array([_whitening(c.covariances(wide), c.means, scores) for c in curves])
     seen = np.vstack([scores, *means])
     reach = np.stack([seen.min(0), seen.max(0)])
-    parts = map(_tensor, (edges, np.array(priors), means, whitening, reach))
-    fitted = Distribution(*parts, short_speech=short_speech, tail=0.0)  # type: ignore[misc]
+    parts = _tensor(edges), _tensor(np.array(priors)), _tensor(means), _tensor(whitening)
+    fitted = Distribution(*parts, _tensor(reach), short_speech, tail=0.0)
     return replace(fitted, tail=_conformal_tail(fitted, sample, weights))
 
 

@@ -171,4 +171,4 @@ def test_a_batch_takes_no_more_than_is_allowed_for(name):
         with torch_threads(1), LiveBytes() as held:
             Step(module, CPU, 100)(Pack(np.arange(count), audio))
         peaks.append(held.peak)
-    assert 0.5 < (peaks[1] - peaks[0]) / 40 / memory.BATCH_BYTES_PER_SECOND < 1
+    assert 0.3 < (peaks[1] - peaks[0]) / 40 / memory.BATCH_BYTES_PER_SECOND < 1

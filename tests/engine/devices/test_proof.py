@@ -41,7 +41,7 @@ def test_rounding_does_not_fail_a_card(analysis, monkeypatch, seed):
         error = 4 * torch.finfo(values.dtype).eps * torch.randn(values.shape, generator=random)
         return values + values * error
 
-    def rounded_usable(self, waveforms, device):
+    def rounded_usable(self, waveforms, device, hints):
         return usable(self, [*map(rounded, waveforms)] if device == CARD else waveforms, device)
 
     def rounded_replay(launch, device):
