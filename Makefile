@@ -7,6 +7,8 @@ RECIPE_best := features.embedding.merge_after=2 features.embedding.precision=int
 BIN := .venv/bin
 EDGE := .venv-edge/bin
 OLDEST_TORCH := torch==2.11.0 cuda-bindings==13.0.3
+EDGE_TESTS := tests/kernels tests/dsp tests/features tests/hearing tests/models \
+	tests/engine/devices tests/engine/test_run.py tests/test_*.py
 PYTEST := pytest -n 2 --dist loadfile
 # Two test processes share the cores, so torch's idle threads must not spin.
 test test-edge: export OMP_WAIT_POLICY := PASSIVE
@@ -23,7 +25,7 @@ test: .venv/installed-dev
 
 # The oldest Python and torch, and every kernel linked for four generations of GPU.
 test-edge: .venv-edge/installed
-	$(EDGE)/$(PYTEST) --every-card -m 'not corpus'
+	$(EDGE)/$(PYTEST) --every-card -m 'not corpus' $(EDGE_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

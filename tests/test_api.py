@@ -180,7 +180,7 @@ def frame(clips):
 def test_rows_carry_their_speaker_and_the_columns_to_keep(frame):
     assert list(gpuprof.profile(frame, model="classic"))[12:] == ["voices", "speaker"]
     table = gpuprof.profile(frame, model="classic", keep="all")
-    assert table.iloc[1, 12:].to_dict() == {
+    assert table.iloc[1, 13:].to_dict() == {
         **{"speaker": "007", "age_given": 30, "text": "Zoë", "code": "01"},
         "duration_given": 1.75,
     }

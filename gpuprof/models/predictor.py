@@ -55,7 +55,8 @@ class Predictor:
         """The estimate and interval of a trait that is a number, for recordings or speakers."""
         if distribution := self.distributions.get(trait):
             low, median, high = distribution.quantiles(evidence, speech_duration).unbind(1)
-            estimate = median if trait in self.medians else estimate
+            if trait in self.medians:
+                estimate = median.clamp(*self.system.bounds(trait))
             low, high = low.minimum(estimate), high.maximum(estimate)
         elif interval := self.intervals.get(trait):
             low, high = interval(estimate, speech_duration)

@@ -31,6 +31,7 @@ from gpuprof.dsp.mfcc import log_mel
 from gpuprof.dsp.speech import speech_frames
 from gpuprof.engine.run import decode_here
 from gpuprof.errors import AudioError
+from gpuprof.features.encoders.linear import half_precision
 from gpuprof.files import atomic
 from gpuprof.hearing.voices.network import SHAPES, STEP_FRAMES, TILE_STEPS, network
 
@@ -127,7 +128,7 @@ def fit(
         chances = np.repeat(chances, len(STRETCHES))
         chosen = random.choice(len(chances), count, False, chances / chances.sum())
         pairs = [_pair(recordings[n // len(STRETCHES)], n % len(STRETCHES), random) for n in chosen]
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, half_precision(CPU) == torch.bfloat16):
             prints = network(_disturbed(torch.from_numpy(np.array(pairs)).float()), layers)
         prints = functional.normalize(prints.float().mean(1))
         scores = (SHARPNESS * prints @ prints.T).fill_diagonal_(-torch.inf)

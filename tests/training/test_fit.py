@@ -70,6 +70,17 @@ def test_a_few_rows_without_a_speaker_are_learnt_from_and_never_scored():
         assert model.summary["recordings"] == len(dataset)
 
 
+def test_a_median_follows_an_exact_score_and_keeps_to_the_range_of_the_labels():
+    dataset = people(60, {"formants": 35}, each=1)
+    ages = dataset.traits["age"]
+    dataset.features["formants"] = np.float32(ages[:, None].repeat(35, 1))
+    model = fitted(dataset, SYSTEMS["kalluri"]).model
+    assert np.abs(outputs(model, dataset)["age"].numpy() - ages).mean() < 0.1 * ages.std()
+    dataset.features["formants"] = 9 * (dataset.features["formants"] - np.float32(ages.mean()))
+    found = outputs(model, dataset)["age"].numpy()
+    assert ages.min() - 1e-4 <= found.min() < found.max() <= ages.max() + 1e-4
+
+
 def test_pooled_recordings_give_a_better_estimate_and_a_narrower_interval_that_holds():
     dataset = people(300, {"formants": 35}, each=4)
     noise = np.random.default_rng(0).normal(size=(len(dataset), 35))

@@ -43,6 +43,11 @@ class AllAges(System):
         names = super().traits
         return ["age" if name == GROWTH else name for name in names if name != ADULT_AGE]
 
+    def bounds(self, trait: str) -> tuple[float, float]:
+        if trait != "age":
+            return super().bounds(trait)
+        return super().bounds(GROWTH)[0], super().bounds(ADULT_AGE)[1]
+
     def combine(self, scores: Scores, female: Tensor | None = None) -> Estimates:
         plain = super().combine(scores)
         _, traits, _, evidence = plain if female is None else super().combine(scores, female)

@@ -130,6 +130,10 @@ class System:
         """Those that are numbers."""
         return [head.trait for head in self.heads]
 
+    def bounds(self, trait: str) -> tuple[float, float]:
+        """The least and the most of its training labels."""
+        return next((head.least, head.most) for head in self.heads if head.trait == trait)
+
     def scores(self, features: Mapping[str, Tensor]) -> Scores:
         """From each stream's values, float32 of shape (recordings, width)."""
         return mean_scores(self.members, [member(features) for member in self.members])
