@@ -3,7 +3,7 @@
     python -m gpuprof.benchmarks.accuracy CORPUS... system=best [--leave-out NAME] [--by voice]
 
 These are group-bys over the held-out predictions that `train` scores, and over those of a model
-that never heard the corpus left out.
+trained without the corpus left out.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from gpuprof.dsp.device import to_device, to_host
 from gpuprof.evaluation.analyses import MIXED, conditions
 from gpuprof.evaluation.protocol import NOBODY, labels_of
 from gpuprof.evaluation.trial import Measured, Trial
-from gpuprof.models.calibration.weights import pooled
+from gpuprof.models.calibration.weights import as_one_recording
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
 from gpuprof.models.model import Model
@@ -69,11 +69,9 @@ def _of_age(table: Predictions, model: Model) -> Predictions:
     beside = pd.DataFrame({"right": gender.true_class == gender.predicted_class}, dtype=float)
     rows = numbers(table)["age"].drop_duplicates("row")
     speakers, seconds = pd.factorize(rows.person)[0], rows.speech_duration.to_numpy()
-    scores = np.stack([pooled(each, seconds, speakers) for each in np.stack(rows.evidence).T], 1)
-    evidence, speech = (
-        to_device(v, model.place.device) for v in (scores, np.bincount(speakers, seconds))
-    )
-    bounds = torch.tensor(AGE_BANDS, device=model.place.device).expand(len(scores), -1)
+    together = as_one_recording(np.stack(rows.evidence), seconds, speakers)
+    evidence, speech = (to_device(values, model.place.device) for values in together)
+    bounds = torch.tensor(AGE_BANDS, device=model.place.device).expand(len(evidence), -1)
     shares = to_host(model.predictor.distributions["age"].below(evidence, speech, bounds).diff())
     rows = rows.drop(columns="evidence").assign(bands=[*shares[speakers]])
     return rows.join(beside.assign(stated=gender.probability), "row")

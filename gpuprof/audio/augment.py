@@ -122,14 +122,19 @@ def degrade(samples: np.ndarray, random: np.random.Generator, turn: int) -> np.n
     return compress(samples, random, random.uniform(0.5, 0.95))
 
 
+def _over(samples: np.ndarray, sound: np.ndarray, snr: Decibels) -> np.ndarray:
+    """`sound` has an RMS of 1."""
+    return samples + (sound * samples.std() * 10 ** (-snr / 20)).astype(np.float32)
+
+
 def add_music(samples: np.ndarray, random: np.random.Generator, snr: Decibels) -> np.ndarray:
     bed = synthesis.music(len(samples), int(random.integers(2**32)))
-    return samples + (bed * samples.std() * 10 ** (-snr / 20)).astype(np.float32)
+    return _over(samples, bed, snr)
 
 
 def add_hum(samples: np.ndarray, random: np.random.Generator, snr: Decibels) -> np.ndarray:
     mains = synthesis.hum(len(samples), random.choice([50, 60]) + random.normal(0, 0.1))
-    return samples + (mains * samples.std() * 10 ** (-snr / 20)).astype(np.float32)
+    return _over(samples, mains, snr)
 
 
 def round_faint(samples: np.ndarray, peak: Decibels) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch import Tensor
 from gpuprof.dsp.device import CPU, to_device, to_host
 from gpuprof.models.calibration.distribution import Distribution
 from gpuprof.models.calibration.earlier import Interval
-from gpuprof.models.calibration.weights import pooled
+from gpuprof.models.calibration.weights import as_one_recording, pooled
 from gpuprof.models.dataset import GENDERS
 from gpuprof.models.novelty import Novelty
 from gpuprof.models.systems.system import GENDER, Estimates, System
@@ -73,8 +73,8 @@ class Predictor:
         speakers: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """The same for numbered speakers, from all their recordings."""
-        means = [pooled(values, speech_duration, speakers) for values in (estimate, *evidence.T)]
-        given = means[0], np.stack(means[1:], 1), np.bincount(speakers, speech_duration)
+        mean = pooled(estimate, speech_duration, speakers)
+        given = mean, *as_one_recording(evidence, speech_duration, speakers)
         device = self.distributions[trait].edges.device if trait in self.distributions else CPU
         columns = self.columns_of(trait, *(to_device(values, device) for values in given))
         return {name: to_host(values) for name, values in columns.items()}

@@ -21,6 +21,14 @@ def pooled(values: np.ndarray, weights: np.ndarray, speakers: np.ndarray) -> np.
         return (sums / np.bincount(speakers, known * weights)).astype(np.float32)
 
 
+def as_one_recording(
+    evidence: np.ndarray, speech_duration: np.ndarray, speakers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence and the seconds of speech of each of the speakers, who are numbered."""
+    means = np.stack([pooled(scores, speech_duration, speakers) for scores in evidence.T], 1)
+    return means, np.bincount(speakers, speech_duration)
+
+
 def rarity(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """How rare each label is: the inverse of a smooth density, with mean 1."""
     counts, edges = np.histogram(labels, DENSITY_BINS, weights=weights)

@@ -82,8 +82,8 @@ def fit_ensemble(
         members += fitted
         scores += [own] * len(fitted)
     system, held_out = replace(plan, members=members, choices=choices), mean_scores(members, scores)
-    held_out = {output: own[~dataset.anonymous()] for output, own in held_out.items()}
-    named = dataset.named_labels()
+    is_named, named = ~dataset.anonymous(), dataset.named_labels()
+    held_out = {output: own[is_named] for output, own in held_out.items()}
     return Learnt(
         calibrate(system, held_out, named), calibrated_apart(system, held_out, named, seed)
     )
