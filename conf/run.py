@@ -30,6 +30,8 @@ class RunSettings:
     labels: str | None = None
     # How that table names recordings: auto, file, speaker, name, top, folder, or folder:N.
     match: str = "auto"
+    # Lets a manifest name files outside its own store, such as s3:// URLs in a local one.
+    allow_urls: bool = False
     # An RTTM or TextGrid file, or a folder of them, that cuts the recordings, and the tier to take.
     segments: str | None = None
     tier: str | None = None
@@ -93,7 +95,10 @@ class RunSettings:
             parse_shard(self.shard)
 
     def require_whole_recordings(self, user: str) -> None:
-        require(self.rows == "recording", f"rows= is a setting of profile and extract, not {user}")
+        require(
+            self.rows == "recording",
+            f"rows= is a setting of profile, extract and audit, not {user}",
+        )
 
 
 def _listed(value: Any) -> list[Any]:

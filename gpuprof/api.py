@@ -2,8 +2,8 @@
 
 Arguments that they share:
     inputs: a file, folder, manifest or corpus; a data frame, read as a manifest; an array or
-        tensor, with channels if it has two axes; an (array, rate) pair; or a list of paths, or
-        of arrays.
+        tensor, with channels if it has two axes; an (array, rate) pair; a file's bytes; a
+        `datasets.Dataset`; or a list of paths, of such recordings, or of a dataset's rows.
     output: a `.parquet`, `.csv` or `.jsonl` file. The rows then go to it in bounded memory, a
         failed run resumes, and the function returns the count of recordings by status.
     sample_rate: of arrays and tensors, in Hz.
@@ -17,7 +17,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from gpuprof.conf.load import configure
@@ -140,7 +139,7 @@ def train(
 
     given = Inputs.of(inputs, sample_rate)
     in_memory = labels is not None and not isinstance(labels, str | os.PathLike)
-    if given.arrays and not in_memory:
+    if given.held and given.sheet is None and not in_memory:
         raise UsageError("training on arrays needs labels=, a table with one row for each")
     if given.sheet is not None and in_memory:
         raise UsageError("a data frame holds its own labels: add them to it as columns")
@@ -152,10 +151,7 @@ def train(
     if config.features.streams != FeatureSettings().streams:
         logger.warning("system= chooses the streams to train on: features= is unused.")
     folder = None if output is None else Path(output).expanduser()
-    if not in_memory:
-        return train_model(given.corpus, folder, config)
-    with TemporaryDirectory(prefix="gpuprof-") as scratch:
-        return train_model([given.as_manifest(labels, Path(scratch))], folder, config)
+    return train_model(given.with_labels(labels) if in_memory else given.corpus, folder, config)
 
 
 def evaluate(
@@ -208,7 +204,7 @@ def _job(
             [*inputs.paths, *filter(None, [config.labels, config.segments])],
         )
     recordings = inputs.recordings(config)
-    return Tabulation(product(), recordings, config, inputs.audio if inputs.arrays else None)
+    return Tabulation(product(), recordings, config, inputs.audio if inputs.held else None)
 
 
 def _run(job: Tabulation, output: File | None) -> Result:

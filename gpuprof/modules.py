@@ -83,11 +83,11 @@ class _OnWaveforms(Analysis):
 def _recordings(waveforms: Waveforms, lengths: Any, sample_rate: int | None) -> Rated:
     if isinstance(waveforms, Tensor | np.ndarray) and waveforms.ndim > 1:
         waveforms = list(waveforms)
-    pairs = Inputs.of(waveforms, sample_rate).arrays
-    if not pairs:
+    pairs = Inputs.of(waveforms, sample_rate).held
+    if not pairs or not all(isinstance(pair, tuple) for pair in pairs):
         raise UsageError("a module takes waveforms: for files, call extract or profile")
     if lengths is None:
-        return pairs
+        return list(pairs)
     counts = torch.as_tensor(lengths).flatten().tolist()
     if len(counts) != len(pairs) or not all(
         isinstance(count, int) and 0 <= count <= samples.shape[-1]

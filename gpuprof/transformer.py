@@ -46,7 +46,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         items = [X] if isinstance(X, str) else list(X)
         module, inputs = self._module(), Inputs.of(items, self.sample_rate)
         recordings = inputs.recordings(module.config)
-        audio = inputs.audio if inputs.arrays else decode_here if len(recordings) == 1 else None
+        audio = inputs.audio if inputs.held else decode_here if len(recordings) == 1 else None
         streams = Run(module, recordings, module.config, audio=audio).collect()[1]
         values = np.concatenate([*streams.values()], 1)
         if len(values) != len(items):

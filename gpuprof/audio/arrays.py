@@ -37,13 +37,13 @@ def check_array(samples: Any, is_real: bool, rate: Hertz) -> None:
         raise UsageError(f"an array needs its sample rate as a whole number of Hz, not {rate!r}")
 
 
-def from_array(values: Any, rate: Hertz, channel: int | None = None) -> Decoded:
+def from_array(values: Any, rate: Hertz, source: Source | None = None) -> Decoded:
     """One recording from a NumPy array, a tensor on any device or a list. It is not changed.
 
     Args:
         values: shape (samples,), (samples, channels) or (channels, samples): the longer axis is
             time. Integers are scaled by their type.
-        channel: as in a `Source`.
+        source: which channel to take, and whether to meter it.
     """
     if hasattr(values, "detach"):
         values = values.detach().cpu()
@@ -58,7 +58,7 @@ def from_array(values: Any, rate: Hertz, channel: int | None = None) -> Decoded:
     samples = samples.reshape(len(samples), -1)
     if samples.shape[0] < samples.shape[1]:
         samples = samples.T
-    return assemble(mono_blocks(_ArrayReader(samples, int(rate)), Source("", channel=channel)))
+    return assemble(mono_blocks(_ArrayReader(samples, int(rate)), source))
 
 
 def from_arrays(recordings: Iterable[tuple[Any, ...]]) -> Iterator[Audio]:

@@ -1,23 +1,28 @@
-"""A file, a tar member or a stretch of one to blocks of mono samples. Imports no torch."""
+"""A file, a container's member or a stretch of one to blocks of mono samples. Imports no torch."""
 
-import hashlib
+import io
 import math
 import os
-import stat
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from gpuprof.audio.archive import Archive
+from gpuprof.audio.containers.container import Container
+from gpuprof.audio.containers.opening import open_container
+from gpuprof.audio.levels import Levels, Meter
 from gpuprof.audio.limits import check_duration
-from gpuprof.audio.names import on_disk
 from gpuprof.audio.readers.chain import ChainReader
 from gpuprof.audio.readers.pcm import PcmReader
 from gpuprof.audio.readers.reader import Reader, UnsuitableError
 from gpuprof.audio.readers.replay import Replay
 from gpuprof.audio.samples import Mixer
+from gpuprof.audio.storage.access import Opened, open_file
+from gpuprof.audio.storage.names import on_disk
+from gpuprof.audio.storage.remote import REQUESTS_AT_ONCE
+from gpuprof.audio.storage.urls import is_url
 from gpuprof.errors import AudioError
 from gpuprof.units import BRIEF, CONTEXT_FRAMES, FRAME_RATE, Samples, Seconds
 
@@ -29,10 +34,11 @@ REPLAYED_FROM_MEMORY = 1 << 26
 
 
 class Source(NamedTuple):
-    """Where a recording is: a file or a member of a tar file, whole or from `start` to `end`.
+    """Where a recording is: a file or a member of a container, whole or from `start` to `end`.
 
     Attributes:
         channel: counted from 0; None for the mix of all; `EACH_CHANNEL` for one after another.
+        metered: whether its `Levels` are wanted.
     """
 
     path: str
@@ -40,6 +46,7 @@ class Source(NamedTuple):
     start: Seconds | None = None
     end: Seconds | None = None
     channel: int | None = None
+    metered: bool = False
 
     @property
     def file(self) -> str:
@@ -58,11 +65,13 @@ class Notes(NamedTuple):
         sides: as a `Mixer` gives them.
         surroundings: of a brief segment: its samples with those around them.
         before: how many whole frames of those come first.
+        levels: of a source that is `metered`.
     """
 
     sides: np.ndarray | None = None
     surroundings: np.ndarray | None = None
     before: int = 0
+    levels: Levels | None = None
 
 
 class Block(NamedTuple):
@@ -88,35 +97,6 @@ class Block(NamedTuple):
     place: tuple[np.ndarray, int] | None = None
 
 
-def stamp_of(*state: object) -> int:
-    """64 bits that change with the state."""
-    return int.from_bytes(hashlib.blake2b(repr(state).encode(), digest_size=8).digest())
-
-
-def file_stamp(file: str | int) -> int:
-    """Changes when a file does, without reading it; 0 where there is none."""
-    try:
-        status = os.stat(file)
-    except (OSError, ValueError):
-        return 0
-    # Unlike the modification time, no copying tool can set the change time back.
-    return stamp_of(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def open_file(path: str) -> BinaryIO:
-    """Opens a regular file, without waiting on a named pipe."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise AudioError("missing", "no such file") from error
-    except OSError as error:
-        raise AudioError("unreadable", str(error.strerror).lower()) from error
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise AudioError("unreadable", "a folder, pipe or device, not a file")
-    return open(descriptor, "rb", buffering=0)
-
-
 def _reader_types() -> Iterator[type[Reader]]:
     """Each library is imported when a file first needs it."""
     yield PcmReader
@@ -140,8 +120,23 @@ class Decoder:
         self.longest = longest
         self.source, self.stamp = Source(""), 0
         self.file: BinaryIO | None = None
-        self.archive: Archive | None = None
+        self.container: Container | None = None
         self.reader: Reader | None = None
+        self.downloads: dict[str, Future[Opened]] = {}
+
+    def hold(self, content: bytes) -> None:
+        """Takes these bytes for the file of a source with an empty path."""
+        self.close()
+        self.source, self.file = Source(""), io.BytesIO(content)
+
+    def expect(self, sources: Iterable[Source]) -> None:
+        """Starts to download those that are files in a store."""
+        paths = (source.path for source in sources if source.member is None)
+        urls = dict.fromkeys(path for path in paths if is_url(path) and path != self.source.path)
+        if urls:
+            threads = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+            self.downloads = {url: threads.submit(open_file, url, True) for url in urls}
+            threads.shutdown(wait=False)
 
     def blocks(self, source: Source) -> Iterator[Block]:
         """Raises `AudioError`, and nothing else, for a recording that cannot be used."""
@@ -180,14 +175,14 @@ class Decoder:
 
     def _content(self, source: Source) -> BinaryIO:
         if self.file is None:
-            self.file = open_file(source.file)
-            self.stamp = file_stamp(self.file.fileno())
+            begun = self.downloads.pop(source.path, None)
+            whole = source.member is None
+            self.file, self.stamp = begun.result() if begun else open_file(source.file, whole)
         if source.member is None:
             return self.file
-        if self.archive is None:
-            self.file.seek(0)
-            self.archive = Archive(self.file)
-        return self.archive.read(source.member)
+        if self.container is None:
+            self.container = open_container(source.path, self.file)
+        return self.container.read(source.member)
 
     def _close_reader(self) -> None:
         if self.reader:
@@ -198,13 +193,13 @@ class Decoder:
         self._close_reader()
         if self.file:
             self.file.close()
-        self.file = self.archive = None
+        self.file = self.container = None
 
 
 def mono_blocks(
     reader: Reader, source: Source | None = None, longest: Seconds = math.inf
 ) -> Iterator[Block]:
-    _, _, begin, end, channel = source or Source("")
+    _, _, begin, end, channel, metered = source or Source("")
     if source and channel == EACH_CHANNEL:
         yield from _each_channel(reader, source, longest)
         return
@@ -217,7 +212,8 @@ def mono_blocks(
     if reader.frames is not None:
         check_duration((min(reader.frames, stop or reader.frames) - start) / reader.rate, longest)
     mixer = Mixer(reader.rate, channel=channel)
-    last = yield from _all_but_last(reader, start, stop, mixer, longest)
+    meter = Meter(reader.rate, reader.channels, channel) if metered else None
+    last = yield from _all_but_last(reader, start, stop, mixer, longest, meter)
     if (weights := mixer.better_weights()) is not None:
         mixer = Mixer(reader.rate, weights)
         last = yield from _all_but_last(reader, start, stop, mixer, longest)
@@ -233,6 +229,8 @@ def mono_blocks(
     notes = None if sides is None else Notes(sides)
     if source and source.is_brief:
         notes = _surroundings(reader, start, mixer)
+    if meter:
+        notes = (notes or Notes())._replace(levels=meter.levels())
     yield last._replace(last=True, flags=flags, notes=notes)
 
 
@@ -260,7 +258,12 @@ def _each_channel(reader: Reader, source: Source, longest: Seconds) -> Iterator[
 
 
 def _all_but_last(
-    reader: Reader, start: Samples, stop: Samples | None, mixer: Mixer, longest: Seconds
+    reader: Reader,
+    start: Samples,
+    stop: Samples | None,
+    mixer: Mixer,
+    longest: Seconds,
+    meter: Meter | None = None,
 ) -> Generator[Block, None, Block | None]:
     """Returns the last block, which may go out only once the recording is known to be sound."""
     held = None
@@ -269,4 +272,6 @@ def _all_but_last(
             yield held
         held = Block(mixer(samples), reader.rate, first=held is None, last=False)
         check_duration(mixer.length / reader.rate, longest)
+        if meter:
+            meter.add(samples)
     return held

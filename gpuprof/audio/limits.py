@@ -8,7 +8,7 @@ MAX_RATE: Hertz = 768_000
 MAX_CHANNELS = 256
 MAX_DURATION: Seconds = 24 * 3600
 MAX_MEMBER_BYTES = 1 << 30
-"""A member of a tar shard is held in memory while it is decoded."""
+"""A member of a container is held in memory while it is decoded."""
 
 
 def check_format(rate: Hertz, channels: int) -> None:

@@ -14,6 +14,7 @@ from typing import Self
 from gpuprof.audio.decode import Block, Source
 from gpuprof.audio.limits import out_of_memory
 from gpuprof.audio.process import DecoderProcess, Reading
+from gpuprof.audio.storage.urls import is_url
 from gpuprof.audio.waveform import Audio, assemble
 from gpuprof.audio.window import ClosedError, Window
 from gpuprof.errors import AudioError, GpuprofError
@@ -22,6 +23,8 @@ from gpuprof.units import Seconds
 
 PATIENCE: Seconds = 30
 """How long a decoder may take over one block."""
+REMOTE_PATIENCE = 60
+"""Times that, where a download comes first."""
 STOP_PATIENCE: Seconds = 2
 SLOWEST_UNPACKING = 2e6
 """Bytes a second. Reaching a member may take a pass over its archive."""
@@ -200,6 +203,8 @@ class _Lane(threading.Thread):
         return self.decoder
 
     def _patience(self, source: Source) -> Seconds:
+        if is_url(source.path):
+            return self.pool.patience * REMOTE_PATIENCE
         if source.member is not None:
             with suppress(OSError, ValueError):
                 return self.pool.patience + os.path.getsize(source.file) / SLOWEST_UNPACKING

@@ -100,10 +100,11 @@ def serve() -> None:
                 decoder, current = Decoder(reading.longest), reading
                 with suppress(OSError):  # Another node may lack it, and absolute paths need none.
                     os.chdir(reading.folder)
-            reply = _Reply(link)
+            reply, sources = _Reply(link), [*map(Source._make, sources)]
+            decoder.expect(sources)
             for source in sources:
                 try:
-                    for block in decoder.blocks(Source(*source)):
+                    for block in decoder.blocks(source):
                         reply.add(block)
                 except AudioError as error:
                     reply.add(error)

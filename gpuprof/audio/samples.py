@@ -40,12 +40,15 @@ def _checked_peak(samples: np.ndarray) -> float:
     return peak
 
 
-def _count_clipped(mono: np.ndarray) -> int:
-    """Samples at full scale, or in a flat top at whatever level the clipping was left."""
+def flat_tops(mono: np.ndarray) -> tuple[np.ndarray, int]:
+    """Where int16 or float32 samples are at their peak, and about how many of them are clipped.
+
+    Those are at full scale, or in a flat top at whatever level the clipping was left.
+    """
     full_scale = 32768 if mono.dtype == np.int16 else 1
     peak = _checked_peak(mono)
     if peak < FLAT_TOP_FLOOR * full_scale:
-        return 0
+        return np.zeros(0, int), 0
     overshoots = full_scale < peak < 2 * full_scale  # As lossy codecs do around a flat top.
     level = mono.dtype.type(0.99 * (full_scale if overshoots else peak))
     high = np.flatnonzero((mono >= level) | (mono <= -level))
@@ -53,7 +56,7 @@ def _count_clipped(mono: np.ndarray) -> int:
     in_a_run = high[2:] - high[:-2] == 2
     if not overshoots:
         in_a_run &= (values[2:] == values[1:-1]) & (values[1:-1] == values[:-2])
-    return 2 * int(in_a_run.sum())  # A run of n samples has n - 2 such triples.
+    return high, 2 * int(in_a_run.sum())  # A run of n samples has n - 2 such triples.
 
 
 class Mixer:
@@ -82,7 +85,7 @@ class Mixer:
         else:
             mono = block[:, 0] if block.dtype == np.int16 else to_float(block[:, 0])
         self.length += len(mono)
-        self.clipped += _count_clipped(mono)
+        self.clipped += flat_tops(mono)[1]
         return np.ascontiguousarray(mono)
 
     def _mix(self, block: np.ndarray) -> np.ndarray:

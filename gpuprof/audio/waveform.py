@@ -110,9 +110,15 @@ def _resample_run(block: Block, blocks: Iterator[Block]) -> tuple[Block, Decoded
     )
 
 
-def load(source: Source, longest: Seconds = math.inf) -> Decoded:
-    """Decodes in this process. A corpus goes through `DecoderPool`, which survives a crash."""
+def load(source: Source, longest: Seconds = math.inf, content: bytes | None = None) -> Decoded:
+    """Decodes in this process. A corpus goes through `DecoderPool`, which survives a crash.
+
+    Args:
+        content: the bytes of the file, for a source with an empty path.
+    """
     with closing(Decoder(longest)) as decoder:
+        if content is not None:
+            decoder.hold(content)
         return assemble(decoder.blocks(source))
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.sheets.formats import read_text
 from gpuprof.errors import UsageError
 from gpuprof.units import Seconds

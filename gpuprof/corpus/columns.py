@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 AGE_SPAN = "age_span"
 """The years of the range whose middle the `age` is: 10 for `twenties`, and 0 for a number."""
@@ -23,6 +24,9 @@ SCHEMA = pa.schema(
 """A `problem` reads `status: detail`. Any further column is a numeric trait, or starts as below."""
 GIVEN, KEPT, CLASS = "given:", "kept:", "class:"
 """An input's column as it was written, one that goes to the output, and a trait that is text."""
+
+METERED = "metered"
+"""A run adds this column where it wants the decoders' `Levels`."""
 
 BODY_TRAITS = ("age", "height", "weight", "shoulder", "waist")
 
@@ -66,7 +70,7 @@ NOT_A_LABEL = re.compile(
     r"|(duration|length|num|n|start|end)(_.*)?|index(_level_\d+)?|idx|no|nr|row|number|offset|sr"
     r"|samplerate|rate|channels?|frames|samples|size|bytes|bitrate|fold|session|take|segment|date"
     r"|year|time|timestamp|text|sentence|transcript(ion)?|notes?|comments?"
-    r"|status|detail|flags|voices|problem|speech_duration|age_span|.*_(low|high|probability)"
+    r"|status|detail|flags|voices|problem|metered|speech_duration|age_span|.*_(low|high|probability)"
 )
 """Bookkeeping, and the names of gpuprof's own output, however numeric their cells."""
 
@@ -110,6 +114,19 @@ def recordings(columns: Mapping[str, Any]) -> pa.Table:
 
 def columns_of(table: pa.Table) -> dict[str, pa.ChunkedArray]:
     return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def filled(table: pa.Table, labels: Mapping[str, Any]) -> pa.Table:
+    """With these labels wherever it has none."""
+    known = columns_of(table)
+    return recordings(known | {n: pc.coalesce(known.get(n, v), v) for n, v in labels.items()})
+
+
+def parts_of_names(table: pa.Table, pattern: str) -> dict[str, pa.Array]:
+    """The pattern's groups in each row's member or path; null where it does not match."""
+    names = pc.coalesce(table["member"], table["path"]).combine_chunks()
+    parts = pc.extract_regex(names, pattern)
+    return dict(zip(parts.type.names, parts.flatten(), strict=True))
 
 
 def join(tables: list[pa.Table]) -> pa.Table:

@@ -58,6 +58,12 @@ class Cuts(NamedTuple):
     columns: list[Column]
 
 
+def is_cutting(header: str) -> bool:
+    """Whether a manifest's column of this name could pick a stretch or a channel."""
+    name = plain_name(header).removesuffix("_t").replace("_", "")
+    return bool(TIME_HEADER.fullmatch(name) or CHANNEL_HEADER.fullmatch(name))
+
+
 def read_cuts(sheet: Sheet) -> Cuts:
     found = time_columns(sheet)
     causes = pa.nulls(len(sheet), pa.string())

@@ -105,6 +105,17 @@ def read_labels(sheet: Sheet, strict: bool, others: bool = True) -> dict[str, pa
     return labels
 
 
+def labels_by_row(sheet: Sheet, count: int, strict: bool) -> dict[str, pa.Array]:
+    """The labels of rows 1 to `count`, some of which the sheet may lack."""
+    found = places(sheet, count)
+    return {name: values.take(found) for name, values in read_labels(sheet, strict).items()}
+
+
+def places(sheet: Sheet, count: int) -> pa.Array:
+    """Where each of rows 1 to `count` is in the sheet."""
+    return pc.index_in(pa.array(np.arange(count) + 1), pa.array(sheet.rows, pa.int64()))
+
+
 def _is_understood(sheet: Sheet, column: Column) -> bool:
     """Not a `subject` beside a `speaker`, say."""
     known = recognise(column.header)

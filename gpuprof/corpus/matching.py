@@ -6,7 +6,7 @@ import os
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.columns import GIVEN, columns_of, recordings
 from gpuprof.corpus.cuts import channel_column, time_columns
 from gpuprof.corpus.labels import read_labels

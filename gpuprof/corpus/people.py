@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.sheets.cells import split_named
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import is_audio, printable
+from gpuprof.audio.storage.names import is_audio, printable
 from gpuprof.corpus.annotations import Stretch, read_rttm, read_textgrid
 from gpuprof.corpus.columns import GIVEN, columns_of, recordings
 from gpuprof.errors import UsageError

@@ -1,10 +1,13 @@
 """Finds what a folder holds, in a fixed order."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuprof.audio.names import is_hidden
+from gpuprof.audio.storage.names import is_hidden
+from gpuprof.audio.storage.remote import names_under
+from gpuprof.audio.storage.urls import is_url
 
 
 class Listing(NamedTuple):
@@ -24,6 +27,31 @@ class Listing(NamedTuple):
 
 def walk(root: str) -> Iterator[Listing]:
     """Each folder once, by name, files first. Follows links, except into the root or above it."""
+    return _walk_store(root) if is_url(root) else _walk_disk(root)
+
+
+def _walk_store(root: str) -> Iterator[Listing]:
+    """From one listing of all its files."""
+    files: dict[str, list[str]] = defaultdict(list)
+    folders: dict[str, set[str]] = defaultdict(set)
+    for *above, name in (name.split("/") for name in names_under(root)):
+        if not any(map(is_hidden, (*above, name))):
+            relative = ""
+            for folder in above:
+                folders[relative].add(folder)
+                relative += f"{folder}/"
+            files[relative].append(name)
+    stack = [""]
+    while stack:
+        relative = stack.pop()
+        path = f"{root}/{relative}".removesuffix("/")
+        yield (
+            listing := Listing(path, relative, sorted(files[relative]), sorted(folders[relative]))
+        )
+        stack += [f"{relative}{name}/" for name in reversed(listing.folders)]
+
+
+def _walk_disk(root: str) -> Iterator[Listing]:
     real_root = os.path.join(os.path.realpath(root), "")
     seen = set()
     stack = [(root, "", real_root)]

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof import __version__
-from gpuprof.audio.decode import Source, file_stamp
-from gpuprof.audio.names import on_disk
+from gpuprof.audio.decode import Source
+from gpuprof.audio.storage.access import file_stamp, stamps_of
+from gpuprof.audio.storage.names import on_disk
+from gpuprof.audio.storage.urls import is_url
 from gpuprof.corpus.read import sources
 from gpuprof.engine.analysis import Analysis
 from gpuprof.source import code_version, digest
@@ -37,8 +39,10 @@ def lasting(verdicts: pa.Table) -> np.ndarray:
 
 def file_stamps(recordings: pa.Table) -> np.ndarray:
     """The stamp that each row's file has now. Resume goes by these, since they cost no reading."""
-    paths = recordings["path"].fill_null("").combine_chunks().dictionary_encode()
-    stamps = [file_stamp(on_disk(path)) for path in paths.dictionary.to_pylist()]
+    # A row that is not to be read sends no request either.
+    paths = pc.if_else(recordings["problem"].is_null(), recordings["path"], "").fill_null("")
+    paths = paths.combine_chunks().dictionary_encode()
+    stamps = stamps_of([*map(on_disk, paths.dictionary.to_pylist())])
     return np.array(stamps, np.uint64)[paths.indices.to_numpy()]
 
 
@@ -47,18 +51,28 @@ def recording_keys(recordings: pa.Table) -> list[str | None]:
 
     Models store those of their training recordings, so a key must never change.
     """
-    return [_key(source) if isinstance(source, Source) else None for source in sources(recordings)]
+    listed = [*sources(recordings)]
+    urls = [*{each.path for each in listed if isinstance(each, Source) and is_url(each.path)}]
+    stamps = dict(zip(urls, stamps_of(urls), strict=True))
+    return [_key(each, stamps) if isinstance(each, Source) else None for each in listed]
 
 
-def _key(source: Source) -> str | None:
+def _key(source: Source, stamps: dict[str, int]) -> str | None:
+    """A file in a store goes by its URL and its stamp, since hashing it would download it."""
+    if source.path in stamps:
+        content = digest(source.path, stamps[source.path]) if stamps[source.path] else None
+    else:
+        content = _content(source.file)
+    return content and digest(content, source.member, source.start, source.end, source.channel)
+
+
+def _content(path: str) -> str | None:
     try:
-        status = os.stat(source.file)
-        if not stat.S_ISREG(status.st_mode):  # Reading a pipe would empty it.
-            return None
-        content = _hash_file(source.file, status.st_ino, file_stamp(source.file))
+        status = os.stat(path)
+        is_file = stat.S_ISREG(status.st_mode)  # Reading a pipe would empty it.
+        return _hash_file(path, status.st_ino, file_stamp(path)) if is_file else None
     except (OSError, ValueError):
         return None
-    return digest(content, source.member, source.start, source.end, source.channel)
 
 
 @lru_cache(maxsize=1 << 18)

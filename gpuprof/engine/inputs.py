@@ -1,125 +1,147 @@
-"""Paths, arrays and tensors to a table of recordings."""
+"""What a caller passes, to a table of recordings."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 
-from gpuprof.audio.arrays import from_arrays
+from gpuprof.audio.decode import Source
+from gpuprof.audio.held import Held, decode_held, is_array, is_path, is_sound
 from gpuprof.audio.waveform import Audio
 from gpuprof.conf.run import RunSettings
 from gpuprof.corpus.choosing import with_kept
 from gpuprof.corpus.columns import KEPT, columns_of, recordings
-from gpuprof.corpus.read import Corpus, read_as_set
+from gpuprof.corpus.cuts import is_cutting
+from gpuprof.corpus.labels import places
+from gpuprof.corpus.layouts.rows import read_held, rows_of
+from gpuprof.corpus.read import Corpus, read_as_set, sources, unique_ids
 from gpuprof.corpus.segments import LABEL
 from gpuprof.corpus.sheets.formats import from_frame
-from gpuprof.corpus.sheets.sheet import Sheet
+from gpuprof.corpus.sheets.sheet import Column, Sheet
 from gpuprof.errors import AudioError, UsageError
 from gpuprof.units import SAMPLE_RATE
 
 
 @dataclass
 class Inputs:
-    """Either `paths`, `arrays` with the sample rate of each, or the `sheet` of a data frame."""
+    """Either `paths`, or recordings that are `held` in memory, or the `sheet` of a data frame.
+
+    Beside held recordings, a sheet has their labels.
+    """
 
     paths: list[str]
-    arrays: list[tuple[Any, int]]
+    held: Sequence[Held]
     sheet: Sheet | None = None
 
     @classmethod
     def of(cls, inputs: Any, sample_rate: int | None = None) -> "Inputs":
-        """From one path, array, tensor or (array, rate) pair, several of them, or a data frame."""
-        if _is_array(inputs) and inputs.ndim == 2 and 2 < len(inputs) < inputs.shape[1]:
+        """From one path or recording, several of them, a data frame, or rows of `datasets`."""
+        if is_array(inputs) and inputs.ndim == 2 and 2 < len(inputs) < inputs.shape[1]:
             raise UsageError(
                 f"an array of shape {tuple(inputs.shape)} may be {len(inputs)} recordings or one "
                 "with as many channels: pass list(array) for a batch, or [array] for channels"
             )
-        if _is_path(inputs) or _is_array(inputs) or _is_pair(inputs):
+        if is_path(inputs) or is_array(inputs) or is_sound(inputs):
             inputs = [inputs]
+        elif isinstance(inputs, Iterator):
+            inputs = list(inputs)
+        if (rows := rows_of(inputs)) is not None:
+            return cls([], *rows)
         if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):
             return cls([], [], from_frame(inputs))
         if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
-            raise UsageError("pass a table as a pandas data frame, or its column of paths")
+            raise UsageError(
+                "pass a table as a pandas data frame or its column of paths, and of a "
+                "DatasetDict one split"
+            )
         items = list(inputs) if isinstance(inputs, Iterable) else [inputs]
         if not items:
             raise UsageError("there are no inputs")
-        if all(map(_is_path, items)):
+        if all(map(is_path, items)):
             return cls([os.fsdecode(item) for item in items], [])
         for item in items:
-            if not (_is_array(item) or _is_pair(item)):
+            if not (is_array(item) or is_sound(item)):
                 raise UsageError(
-                    "inputs must be all paths, or all arrays, tensors or (array, rate) pairs; "
-                    f"one is a {type(item).__name__}"
+                    "inputs must be all paths, or all arrays, tensors, (array, rate) pairs or "
+                    f"bytes; one is a {type(item).__name__}"
                 )
-        if sample_rate is None and not all(map(_is_pair, items)):
+        if sample_rate is None and any(map(is_array, items)):
             raise UsageError("arrays and tensors need sample_rate=")
-        pairs: list[Any] = [item if _is_pair(item) else (item, sample_rate) for item in items]
-        return cls([], pairs)
+        return cls([], [(item, sample_rate) if is_array(item) else item for item in items])
 
     @property
     def corpus(self) -> Corpus:
-        if self.arrays:
+        """With its labels, for what reads its audio more than once."""
+        if not self.held:
+            return self.paths if self.sheet is None else self.sheet
+        if self.sheet is None:
             raise UsageError(
                 "arrays have no labels or files: pass paths, a manifest or a data frame"
             )
-        return self.paths if self.sheet is None else self.sheet
+        return self._as_files(self.sheet)
 
     def recordings(self, settings: RunSettings) -> pa.Table:
-        """With the columns to keep. Arrays have their position for an id, and no path."""
-        if not self.arrays:
-            table = read_as_set(self.corpus, settings, strict=False)
-        elif settings.labels is not None or settings.segments:
+        """With the columns to keep."""
+        return self.with_kept(self.labelled(settings), settings)
+
+    def labelled(self, settings: RunSettings) -> pa.Table:
+        """With every column that is given. One that is held has its position for a member."""
+        if not self.held:
+            return read_as_set(self.corpus, settings, strict=False)
+        if settings.labels is not None or settings.segments:
             raise UsageError("labels= and segments= match files by name, and arrays have none")
-        else:
-            names = [*map(str, range(len(self.arrays)))]
-            table = recordings({"id": names, "path": [None] * len(names)})
+        table = read_held(len(self.held), self.sheet)
+        return recordings(columns_of(table) | {"id": unique_ids(table["id"])})
+
+    @staticmethod
+    def with_kept(table: pa.Table, settings: RunSettings) -> pa.Table:
         kept = with_kept(table, settings.keep)
         if settings.segments and LABEL in table.column_names:
             kept = recordings(columns_of(kept) | {KEPT + "label": table[LABEL]})
         return kept
 
     def audio(self, recordings: pa.Table) -> Iterator[Audio]:
-        """The arrays of these rows."""
-        wanted = zip(recordings["id"].to_pylist(), recordings["channel"].to_pylist(), strict=True)
-        return from_arrays((*self.arrays[int(position)], channel) for position, channel in wanted)
+        """The held recordings of these rows."""
+        for source in sources(recordings):
+            assert isinstance(source, Source)
+            yield decode_held(self.held[int(source.member or 0)], source)
 
-    def as_manifest(self, labels: Any, folder: Path) -> Path:
-        """Writes a corpus for training, which reads its audio more than once.
-
-        Args:
-            labels: a data frame, or a dict of columns, with one row for each input.
+    def with_labels(self, labels: Any) -> Sheet:
+        """Args:
+        labels: a data frame, or a dict of columns, with one row for each input.
         """
         import pandas as pd
-        import soundfile
 
         table = pd.DataFrame(labels)
-        if len(table) != len(self.paths or self.arrays):
-            raise UsageError(f"{len(self.paths or self.arrays)} inputs have {len(table)} labels")
-        paths = [os.path.abspath(path) for path in self.paths]
-        for position, audio in enumerate(from_arrays(self.arrays)):
-            paths.append(str(folder / f"{position}.wav"))
+        if len(table) != len(self.paths or self.held):
+            raise UsageError(f"{len(self.paths or self.held)} inputs have {len(table)} labels")
+        if self.paths:
+            return from_frame(table.assign(path=self.paths))
+        return self._as_files(from_frame(table, first=1))
+
+    def _as_files(self, labels: Sheet) -> Sheet:
+        """A manifest of temporary files, which last as long as it does."""
+        import soundfile
+
+        folder, count = mkdtemp(prefix="gpuprof-"), len(self.held)
+        paths = [os.path.join(folder, f"{position}.wav") for position in range(count)]
+        found = places(labels, count)
+        columns = [
+            Column(column.header, column.cells.take(found))
+            for column in labels.columns
+            if column.header.lower() != "path" and not is_cutting(column.header)
+        ]
+        sheet = Sheet(labels.name, [Column("path", pa.array(paths)), *columns], np.arange(count))
+        weakref.finalize(sheet, shutil.rmtree, folder, ignore_errors=True)
+        for position, path in enumerate(paths):
+            audio = decode_held(self.held[position], Source(""))
             # An empty file makes an unusable array a skipped row, as an unusable file is.
             samples: Any = [] if isinstance(audio, AudioError) else audio.waveform().numpy()
-            soundfile.write(paths[-1], samples, SAMPLE_RATE, "FLOAT")
-        manifest = folder / "labels.csv"
-        table.assign(path=paths).to_csv(manifest, index=False)
-        return manifest
-
-
-def _is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
-def _is_array(item: Any) -> bool:
-    return torch.is_tensor(item) or (isinstance(item, np.ndarray) and item.dtype.kind not in "OU")
-
-
-def _is_pair(item: Any) -> bool:
-    """What `soundfile.read` and `torchaudio.load` return."""
-    is_two = isinstance(item, tuple) and len(item) == 2
-    return is_two and _is_array(item[0]) and isinstance(item[1], int | float | np.number)
+            soundfile.write(path, samples, SAMPLE_RATE, "FLOAT")
+        return sheet

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.decode import stamp_of
 from gpuprof.audio.pool import DecoderPool, new_reading
+from gpuprof.audio.storage.access import stamp_of
 from gpuprof.corpus.columns import KEPT
 from gpuprof.corpus.read import sources
 from gpuprof.engine.devices.memory import longest_recording
@@ -98,7 +98,7 @@ def survey(recordings: pa.Table, claims: Iterable[tuple[int, int, Receipt]]) -> 
         doubtful[rows] |= failed
     files, causes = np.zeros((2, len(recordings)), np.uint64)
     if sound.any():
-        files[sound] = file_stamps(recordings.select(["path"]).filter(sound))
+        files[sound] = file_stamps(recordings.select(["path", "problem"]).filter(sound))
     if doubtful.any():
         with DecoderPool(min(MOST_DECODERS, pa.cpu_count())) as pool:
             again = pool.map(sources(recordings.filter(doubtful)), new_reading(longest_recording()))

@@ -22,7 +22,7 @@ def check_names(recordings: pa.Table, pool: str | None) -> None:
     """RTTM knows a file by its name alone, and a voice only within its file."""
     if pool:
         raise UsageError("RTTM lists turns, so leave pool= out")
-    if recordings["member"].null_count < len(recordings):
+    if recordings["member"].filter(recordings["path"].is_valid()).drop_null():
         raise UsageError("RTTM cannot name the members of an archive: write a table")
     names = map(_name, recordings["path"].to_pylist(), recordings["id"].to_pylist())
     for name, count in Counter(names).most_common(1):

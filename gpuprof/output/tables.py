@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuprof.corpus.sheets.sheet import FORMULA_START
 from gpuprof.errors import UsageError
 from gpuprof.files import atomic
 from gpuprof.output import rttm
@@ -24,8 +25,6 @@ FORMATS = (".parquet", ".csv", ".jsonl")
 GROUP_BYTES = 32 << 20
 TEXT_GROUP_BYTES = 4 << 20
 MOST_TEXT_THREADS = 8
-FORMULA_START = r"('*\s*[=+\-@]|'*[\t\r])"
-"""Also after apostrophes, so that the one that guards it can be told from the text's own."""
 TEXT_COLUMNS = ("id", "path", "speaker", "corpus", "detail", "flags")
 
 

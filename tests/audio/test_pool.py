@@ -22,10 +22,10 @@ from tests.audio.files import ENCODERS, mutated, save, sndfile_bytes, sound, tar
 FAULTY = """
 import os, signal
 from gpuprof.audio import decode, process
-def open_file(path, real=decode.open_file):
+def open_file(path, whole, real=decode.open_file):
     if fault := getattr(signal, os.path.basename(path), None):
         signal.raise_signal(fault)
-    return real(path)
+    return real(path, whole)
 decode.open_file = open_file
 process.serve()
 """

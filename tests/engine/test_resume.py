@@ -256,10 +256,10 @@ def test_shards_of_different_runs_never_share_a_folder(clips, output):
 FLAKY = """
 import os, signal
 from gpuprof.audio import decode, process
-def open_file(path, real=decode.open_file):
+def open_file(path, whole, real=decode.open_file):
     if os.path.basename(path) == "03.wav":
         signal.raise_signal(signal.SIGKILL)
-    return real(path)
+    return real(path, whole)
 decode.open_file = open_file
 process.serve()
 """

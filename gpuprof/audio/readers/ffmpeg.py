@@ -10,6 +10,7 @@ import numpy as np
 from gpuprof.audio.limits import check_format
 from gpuprof.audio.readers.framing import mp3_states_length
 from gpuprof.audio.readers.reader import DAMAGED, Reader, truncated
+from gpuprof.audio.storage.forms import unread_form
 from gpuprof.errors import AudioError
 from gpuprof.units import Samples, Seconds
 
@@ -66,7 +67,9 @@ class FfmpegReader(Reader):
         try:
             self.container = av.open(self.file, "r", options=options)
         except (av.FFmpegError, OSError, ValueError) as error:
-            if self.bytes_at(0, 32).startswith(b"version https://git-lfs"):
+            if form := unread_form(opening=(opening := self.bytes_at(0, 32))):
+                raise AudioError("unsupported", form) from error
+            if opening.startswith(b"version https://git-lfs"):
                 raise AudioError("unreadable", "a Git LFS pointer: run git lfs pull") from error
             raise AudioError("unreadable", "not audio, or its header is damaged") from error
         streams = [stream for stream in self.container.streams.audio if stream.codec_context]

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import on_disk, printable
+from gpuprof.audio.storage.access import kind_of
+from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.annotations import nist_channels
 from gpuprof.corpus.columns import BODY_TRAITS, recordings
 from gpuprof.corpus.cuts import read_cuts
 from gpuprof.corpus.labels import read_labels
-from gpuprof.corpus.manifest import problems, resolve
+from gpuprof.corpus.manifest import likeliest_root, problems, resolve
 from gpuprof.corpus.sheets.formats import read_text
 from gpuprof.corpus.sheets.sheet import Sheet, complain, mask
 
 LABELS = ("gender", "lang", *BODY_TRAITS)
-PROBED_PATHS = 20
 COMMAND = "unsupported: wav.scp gives a shell command, and commands are never run"
 
 
@@ -26,7 +26,8 @@ def read_kaldi(folder: str, strict: bool) -> pa.Table:
     listed = _read_fields(folder, "wav.scp", "id", "path")
     names, entries = (column.cells for column in listed.columns)
     is_command = pc.ends_with(entries, "|")
-    paths = pc.if_else(is_command, entries, resolve(entries.fill_null(""), _root(folder, entries)))
+    files = resolve(entries.fill_null(""), likeliest_root(folder, entries.drop_null()))
+    paths = pc.if_else(is_command, entries, files)
     faults = problems(listed, pc.if_else(entries.is_null(), "the path is empty", None))
     faults = pc.coalesce(faults, pc.if_else(is_command, COMMAND, None))
     columns = {
@@ -35,7 +36,7 @@ def read_kaldi(folder: str, strict: bool) -> pa.Table:
         "problem": faults,
         "channel": _sides(folder, names, paths),
     }
-    if os.path.exists(os.path.join(folder, "segments")):
+    if kind_of(os.path.join(folder, "segments")):
         columns = _segments(folder, listed, columns)
     columns["path"] = columns["path"].fill_null("")
     columns |= _labels(folder, "utt2spk", "speaker", columns["id"], strict)
@@ -56,15 +57,6 @@ def _read_fields(folder: str, name: str, *headers: str) -> Sheet:
     return Sheet.of(printable(path), headers, cells, np.arange(len(lines)) + 1)
 
 
-def _root(folder: str, entries: pa.Array) -> str:
-    """Kaldi's paths are relative to wherever its recipe ran: here, above, or the current folder."""
-    relative = entries.filter(pc.invert(pc.starts_with(entries, "/")))
-    probes = [on_disk(path) for path in relative[:: len(relative) // PROBED_PATHS + 1].to_pylist()]
-    above = [os.path.join(folder, *[".."] * levels) for levels in (1, 2, 3)]
-    roots = [folder, *map(os.path.realpath, above), ""]
-    return max(roots, key=lambda root: sum(os.path.exists(os.path.join(root, p)) for p in probes))
-
-
 def _lookup(sheet: Sheet, keys: pa.Array, strict: bool) -> pa.Array:
     """The row of each key. A key that has two different values is a fault."""
     names, values = (column.cells for column in sheet.columns)
@@ -80,7 +72,7 @@ def _lookup(sheet: Sheet, keys: pa.Array, strict: bool) -> pa.Array:
 
 def _sides(folder: str, names: pa.Array, paths: pa.Array) -> pa.Array:
     """The channel of each recording, unless `wav.scp` gives a file made of that channel alone."""
-    if not os.path.exists(os.path.join(folder, "reco2file_and_channel")):
+    if not kind_of(os.path.join(folder, "reco2file_and_channel")):
         return pa.nulls(len(names), pa.int64())
     sheet = _read_fields(folder, "reco2file_and_channel", "key", "file", "side")
     keys, files, sides = (column.cells for column in sheet.columns)
@@ -119,7 +111,7 @@ def _segments(folder: str, listed: Sheet, whole: dict[str, pa.Array]) -> dict[st
 def _labels(
     folder: str, name: str, label: str, keys: pa.Array, strict: bool
 ) -> dict[str, pa.Array]:
-    if not os.path.exists(os.path.join(folder, name)):
+    if not kind_of(os.path.join(folder, name)):
         return {}
     sheet = _read_fields(folder, name, "key", label)
     rows = _lookup(sheet, keys, strict)

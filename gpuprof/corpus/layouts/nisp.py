@@ -5,7 +5,8 @@ import os
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.access import kind_of
+from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.columns import columns_of, recordings
 from gpuprof.corpus.labels import read_labels
 from gpuprof.corpus.sheets.formats import read_text
@@ -37,7 +38,7 @@ def label_nisp(table: pa.Table, speaker_table: str, strict: bool) -> pa.Table:
     splits = {
         entry.split("___")[0]: split
         for file, split in SPLIT_FILES.items()
-        if os.path.exists(path := os.path.join(os.path.dirname(speaker_table), file))
+        if kind_of(path := os.path.join(os.path.dirname(speaker_table), file))
         for entry in read_text(path).split()
     }
     languages = pc.utf8_lower(pc.struct_field(parts, "language")).to_pylist()

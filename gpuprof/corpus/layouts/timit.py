@@ -6,7 +6,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.columns import columns_of, recordings
 from gpuprof.corpus.labels import read_labels
 from gpuprof.corpus.sheets.formats import read_text

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gpuprof.audio.names import is_audio
+from gpuprof.audio.storage.names import is_audio
 from gpuprof.corpus.sheets.sheet import HEADER_ROWS, Sheet, check_size, from_rows, header_score
 from gpuprof.errors import UsageError
 

@@ -4,22 +4,24 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.names import is_parquet, printable
+from gpuprof.corpus.sheets.arrow import from_parquet, parquet_file
 from gpuprof.corpus.sheets.delimited import read_delimited
 from gpuprof.corpus.sheets.margins import without_margins
-from gpuprof.corpus.sheets.sheet import Sheet, cell_text, check_file, check_size
+from gpuprof.corpus.sheets.sheet import FORMULA_START, Sheet, cell_text, check_size, read_bytes
 from gpuprof.corpus.sheets.workbook import read_workbook
 from gpuprof.errors import UsageError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".list", ".lst")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET_SUFFIXES = (".parquet", ".pq")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """What Excel saves, the surest first. Among more, a few names are too little to go by."""
 CHECKED_EVERY = 1024
@@ -27,32 +29,43 @@ NUMBERS_AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constan
 
 
 def is_table(path: str) -> bool:
-    return path.lower().endswith(
-        TEXT_SUFFIXES + JSON_SUFFIXES + WORKBOOK_SUFFIXES + PARQUET_SUFFIXES
-    )
+    lowered = path.lower()
+    is_text = lowered.removesuffix(".gz").endswith(TEXT_SUFFIXES + JSON_SUFFIXES)
+    return is_text or lowered.endswith(WORKBOOK_SUFFIXES) or is_parquet(path)
+
+
+def is_json(path: str) -> bool:
+    return path.lower().removesuffix(".gz").endswith(JSON_SUFFIXES)
 
 
 def read_sheet(path: str) -> Sheet:
-    name, lowered = printable(path), path.lower()
-    if lowered.endswith(WORKBOOK_SUFFIXES):
+    name = printable(path)
+    if path.lower().endswith(WORKBOOK_SUFFIXES):
         return without_margins(read_workbook(path, name))
-    if lowered.endswith(PARQUET_SUFFIXES):
-        return _read_parquet(path, name)
-    if lowered.endswith(JSON_SUFFIXES):
-        return from_records(name, _records(name, read_text(path)))
-    return without_margins(read_delimited(name, read_text(path)))
+    if is_parquet(path):
+        with parquet_file(path) as file:
+            return from_parquet(name, file)
+    if is_json(path):
+        return from_records(name, read_records(path))
+    return _unguarded(without_margins(read_delimited(name, read_text(path))))
+
+
+def _unguarded(sheet: Sheet) -> Sheet:
+    """Without the apostrophe that keeps a spreadsheet from running a cell, as in our own CSV."""
+    columns = [
+        replace(column, cells=pc.replace_substring_regex(column.cells, f"^'{FORMULA_START}", r"\1"))
+        if pc.any(pc.starts_with(column.cells, "'")).as_py()
+        else column
+        for column in sheet.columns
+    ]
+    return replace(sheet, columns=columns)
 
 
 def read_text(path: str) -> str:
     """With Unix line ends."""
     from charset_normalizer import from_bytes
 
-    check_file(path)
-    try:
-        with open(path, "rb") as file:
-            readings = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=math.inf)
-    except OSError as error:
-        raise UsageError(f"cannot read {printable(path)}: {error.strerror}") from error
+    readings = from_bytes(read_bytes(path), cp_isolation=ENCODINGS, threshold=math.inf)
     if not readings:
         raise UsageError(f"{printable(path)} is not text: save it as UTF-8 (in Excel: CSV UTF-8)")
     # Not the library's favourite, which for a few names can be the garbled reading of UTF-8.
@@ -60,28 +73,9 @@ def read_text(path: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_parquet(path: str, name: str) -> Sheet:
-    import pyarrow.parquet
-
-    check_file(path)
-    try:
-        with open(path, "rb") as stream, pyarrow.parquet.ParquetFile(stream) as file:
-            fields = [field.name for field in file.schema_arrow if _is_plain(field.type)]
-            check_size(name, file.metadata.num_rows, len(fields))
-            table = file.read(fields, use_threads=False)
-        table.validate(full=True)
-        cells = [column.cast(pa.string()) for column in table.columns]
-        return Sheet.of(name, table.column_names, cells, np.arange(table.num_rows) + 1)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise UsageError(f"{name} cannot be read as Parquet: {error}") from error
-
-
-def _is_plain(kind: pa.DataType) -> bool:
-    return not (pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))
-
-
-def _records(name: str, text: str) -> Iterator[tuple[int, Any]]:
-    """Objects one after another, or in one list; numbered by line or by place in the list."""
+def read_records(path: str) -> Iterator[tuple[int, Any]]:
+    """JSON objects one after another, or in one list; numbered by line or by place in the list."""
+    name, text = printable(path), read_text(path)
     position, line = 0, 1
     blank = re.compile(r"\s*")
     while (start := blank.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -99,15 +93,16 @@ def _records(name: str, text: str) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", start, position)
 
 
-def from_frame(frame: Any) -> Sheet:
-    """From a pandas data frame. Its rows count from 0."""
+def from_frame(frame: Any, first: int = 0) -> Sheet:
+    """From a pandas data frame, whose rows count from `first`."""
     if frame.empty:
         raise UsageError("the data frame has no rows")
     cells = [
         pa.array([cell_text(value) for value in column.astype(object).where(column.notna(), None)])
         for _, column in frame.items()
     ]
-    return Sheet.of("the data frame", [*map(str, frame.columns)], cells, np.arange(len(frame)))
+    rows = first + np.arange(len(frame))
+    return Sheet.of("the data frame", [*map(str, frame.columns)], cells, rows)
 
 
 def from_records(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:

@@ -1,19 +1,25 @@
 """A table as it was saved: text cells under their headers, with the row numbers people see."""
 
+import gzip
+import io
 import logging
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.names import printable
+from gpuprof.audio.storage.access import open_file
+from gpuprof.audio.storage.names import printable
+from gpuprof.audio.storage.urls import SECRETS, without_secrets
 from gpuprof.corpus.columns import plain_name, recognise
-from gpuprof.errors import UsageError
+from gpuprof.errors import AudioError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +30,8 @@ MAX_CELLS = 200_000_000
 HEADER_ROWS = 50
 """Titles and notes may fill this many rows above the header."""
 CELLS_AT_ONCE = 1 << 14
+FORMULA_START = r"('*\s*[=+\-@]|'*[\t\r])"
+"""Also after apostrophes, so that the one that guards it can be told from the text's own."""
 BLANKS = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
 
 
@@ -60,13 +68,14 @@ class Sheet:
         rows: np.ndarray,
         decimal_comma: bool = False,
     ) -> "Sheet":
-        """Trims the cells, and drops empty rows and repeats of the header."""
+        """Trims the cells, hides credentials, and drops empty rows and repeats of the header."""
         check_size(name, len(rows), len(headers))
         columns = []
         filled, repeated = np.zeros(len(rows), bool), np.ones(len(rows), bool)
         for header, raw in zip(headers, cells, strict=True):
             text = pc.utf8_trim(raw, BLANKS)
             text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+            text = hide_secrets(text)
             present = mask(pc.not_equal(text, ""))
             filled |= present
             if recognise(header):
@@ -111,6 +120,14 @@ class Sheet:
         return f"{self.name}, row {self.rows[index]}"
 
 
+def hide_secrets(cells: pa.Array) -> pa.Array:
+    """Credentials in URLs, before any row or message can quote them."""
+    if pc.any(pc.match_substring(cells, "://")).as_py():
+        for secret, replacement in SECRETS.items():
+            cells = pc.replace_substring_regex(cells, secret, replacement)
+    return cells
+
+
 def mask(condition: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Null counts as false."""
     return condition.fill_null(False).to_numpy(zero_copy_only=False)
@@ -129,16 +146,37 @@ def cell_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def check_file(path: str) -> None:
-    if not os.path.isfile(path):
-        cause = "is not a file" if os.path.exists(path) else "does not exist"
-        raise UsageError(f"{printable(path)} {cause}")
-    check_bytes(printable(path), os.path.getsize(path))
+def read_bytes(path: str) -> bytes:
+    """Of a table or a text, on a disk or in a store; unpacked if its name ends in `.gz`."""
+    name = printable(path)
+    with open_input(path) as file:
+        check_bytes(name, file.seek(0, os.SEEK_END))
+        file.seek(0)
+        content = file.read()
+    if not path.lower().endswith(".gz"):
+        return content
+    try:
+        with gzip.open(io.BytesIO(content)) as packed:  # Skips, to refuse without holding it.
+            check_bytes(f"{name}, unpacked,", packed.seek(MAX_BYTES + 1))
+        return gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"{name} cannot be unpacked: {error}") from error
+
+
+@contextmanager
+def open_input(path: str) -> Iterator[BinaryIO]:
+    """A file without which the command cannot go on."""
+    try:
+        with open_file(path)[0] as file:
+            yield file
+    except AudioError as error:
+        cause = " does not exist" if error.status == "missing" else f": {error.detail}"
+        raise UsageError(f"{without_secrets(printable(path))}{cause}") from None
 
 
 def check_bytes(name: str, size: int) -> None:
     if size > MAX_BYTES:
-        raise UsageError(f"{name} holds {size / 2**30:.1f} GiB, and the limit is 2: split it")
+        raise UsageError(f"{name} holds over 2 GiB, which is the limit: split it")
 
 
 def check_size(name: str, rows: int, columns: int) -> None:

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import io
 import re
 import zipfile
 from typing import Any
@@ -9,9 +10,9 @@ from gpuprof.corpus.sheets.sheet import (
     Sheet,
     cell_text,
     check_bytes,
-    check_file,
     from_rows,
     header_score,
+    read_bytes,
 )
 from gpuprof.errors import UsageError
 
@@ -23,11 +24,10 @@ def read_workbook(path: str, name: str) -> Sheet:
     """The visible sheet whose header names the most known columns."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    check_file(path)
+    content = read_bytes(path)
     try:
-        _check_unpacked_size(path, name)
-        with open(path, "rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        _check_unpacked_size(io.BytesIO(content), name)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         grids = {
             sheet.name: _grid(book, sheet.name, merged=not path.lower().endswith(".ods"))
             for sheet in book.sheets_metadata
@@ -66,11 +66,11 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
 
 
-def _check_unpacked_size(path: str, name: str) -> None:
+def _check_unpacked_size(file: io.BytesIO, name: str) -> None:
     """The reader holds a sheet as a full grid, out to its farthest cell."""
-    if not zipfile.is_zipfile(path):
+    if not zipfile.is_zipfile(file):
         return
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         check_bytes(name, sum(part.file_size for part in archive.infolist()))
         for part in archive.namelist():
             with archive.open(part) as content:

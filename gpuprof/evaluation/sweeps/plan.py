@@ -33,8 +33,10 @@ logger = logging.getLogger(__name__)
 
 MOST_POINTS = 10_000
 LONGEST_NAME = 120
+READING = ("traits=", "allow_urls=")
 # These change how a point runs and not what it finds.
 INCIDENTAL = (
+    "allow_urls",
     "device",
     "workers",
     "batch_seconds",
@@ -57,7 +59,7 @@ def sweep(inputs: Sequence[str | Path], output: str | Path, overrides: Sequence[
     if any("sweeper" in override.partition("=")[0] for override in for_hydra):
         raise UsageError("only Hydra's basic sweeper is supported: list the values, as in a=1,2,3")
     grid = _expand([override for override in overrides if override not in for_hydra])
-    reading, *others = {tuple(w for w in words if w.startswith("traits=")) for words in grid}
+    reading, *others = {tuple(w for w in words if w.startswith(READING)) for words in grid}
     if others:
         raise UsageError("traits= cannot be swept: errors on different traits have no ranking")
     labels = labels_of(read_labelled(inputs, dataclasses.replace(load_config(reading), **paths)))

@@ -11,6 +11,8 @@ AUDIO_SUFFIXES = (
     *(".m4a", ".m4b", ".mp4", ".mov", ".3gp", ".3ga", ".webm", ".weba", ".mka", ".mkv", ".avi"),
 )
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip")
+PARQUET_SUFFIXES = (".parquet", ".pq")
 
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
@@ -24,8 +26,12 @@ def is_audio(name: str) -> bool:
     return name.lower().endswith(AUDIO_SUFFIXES)
 
 
-def is_tar(name: str) -> bool:
-    return name.lower().endswith(TAR_SUFFIXES)
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def is_parquet(name: str) -> bool:
+    return name.lower().endswith(PARQUET_SUFFIXES)
 
 
 def printable(name: str) -> str:

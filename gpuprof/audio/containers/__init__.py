@@ -1,0 +1,1 @@
+"""Files that hold many recordings: tar, zip and Parquet."""

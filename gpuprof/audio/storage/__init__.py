@@ -1,0 +1,1 @@
+"""Where files are kept, on a disk or in a store, and what their names say."""
