@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gpuprof.conf.audit import AuditSettings
 from gpuprof.conf.embedding import EmbeddingSettings
 from gpuprof.conf.evaluation import EvaluationSettings
 from gpuprof.conf.run import RunSettings
@@ -32,3 +33,4 @@ class FeatureSettings:
 class Config(RunSettings, EvaluationSettings):
     features: FeatureSettings = field(default_factory=FeatureSettings)
     system: SystemSettings = field(default_factory=SystemSettings)
+    audit: AuditSettings = field(default_factory=AuditSettings)

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 from gpuprof.errors import GpuprofError, UsageError
 
 if TYPE_CHECKING:
-    from gpuprof.api import evaluate, experiment, extract, profile, read_shards, tracks, train
+    from gpuprof.api import (
+        audit,
+        evaluate,
+        experiment,
+        extract,
+        profile,
+        read_shards,
+        tracks,
+        train,
+    )
     from gpuprof.modules import Features, Profiler
     from gpuprof.transformer import FeatureTransformer
 
@@ -17,6 +26,7 @@ __all__ = [
     "GpuprofError",
     "Profiler",
     "UsageError",
+    "audit",
     "evaluate",
     "experiment",
     "extract",

@@ -67,6 +67,26 @@ def profiling(
     return _job(inputs, output, config, lambda: Profiling(open_model(model, config), config))
 
 
+def audit(
+    inputs: Any,
+    output: File,
+    *,
+    model: ModelName | Model | None = None,
+    sample_rate: int | None = None,
+    overrides: Sequence[str] = (),
+    **settings: Any,
+) -> dict[str, Any]:
+    """Who is in a corpus, what is wrong with it and what to keep.
+
+    It writes `report.html`, `summary.json`, `recordings.parquet` and `kept.csv` into the folder
+    `output`, and returns the summary.
+    """
+    from gpuprof.auditing.running import run_audit
+
+    config, given = configure(overrides, settings), Inputs.of(inputs, sample_rate)
+    return run_audit(given, Path(output).expanduser(), partial(open_model, model, config), config)
+
+
 def extract(
     inputs: Any,
     output: File | None = None,

@@ -18,6 +18,7 @@ OVERRIDE = re.compile(r"[+~]{0,2}(hydra/[\w/]+|[A-Za-z_][\w.]*)=", re.ASCII)
 
 COMMANDS = {
     "profile": "estimate gender, age and other traits",
+    "audit": "report who is in a corpus, what is wrong with it and what to keep",
     "extract": "write acoustic features",
     "tracks": "write speech, pitch and formants for each 10 ms frame",
     "train": "train a model on labelled speech",
@@ -69,7 +70,7 @@ def _command_parser(command: str) -> Parser:
     add = parser.add_argument
     if command in ("demo", "fetch"):
         add("words", nargs="*", metavar="KEY=VALUE", help="a setting")
-    elif command in ("train", "evaluate", "experiment"):
+    elif command in ("audit", "train", "evaluate", "experiment"):
         add("words", nargs="*", metavar="CORPUS", help=INPUT)
         add("-o", "--output", metavar="DIR", required=True, help="the folder to write")
     else:
@@ -77,7 +78,7 @@ def _command_parser(command: str) -> Parser:
         written = {"profile": f"{TABLE}; without it, a table is printed", "bench": "a .json file"}
         needed = command not in written
         add("-o", "--output", metavar="FILE", required=needed, help=written.get(command, TABLE))
-    if command in ("profile", "evaluate", "fetch"):
+    if command in ("profile", "audit", "evaluate", "fetch"):
         add("--model", metavar="NAME|DIR", help=MODEL)
     if command == "extract":
         add("--model", metavar="NAME|DIR", help="gives fstats its UBM; by default classic")
@@ -128,7 +129,9 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"gpuprof: {error}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, UsageError) else FAILED
     except KeyboardInterrupt:
-        resumes = arguments.command in ("profile", "extract", "tracks") and arguments.output
+        resumes = (
+            arguments.command in ("profile", "audit", "extract", "tracks") and arguments.output
+        )
         hint = "; the same command goes on from here" if resumes else ""
         print(f"gpuprof: interrupted{hint}", file=sys.stderr)
         return FAILED

@@ -10,7 +10,7 @@ from gpuprof.conf.load import configure, load_config
 from gpuprof.engine.inputs import Inputs
 from gpuprof.engine.loading import open_model
 from gpuprof.engine.resume import write
-from gpuprof.output.terminal import print_profiles
+from gpuprof.output.terminal import print_audit, print_profiles
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,13 @@ def profile(arguments: Namespace) -> int:
     table, statuses = job.table()
     print_profiles(table)
     return _summarise(statuses, arguments)
+
+
+def audit(arguments: Namespace) -> int:
+    options = {"model": arguments.model, "overrides": arguments.overrides}
+    summary = api.audit(arguments.inputs, arguments.output, **options)
+    print_audit(summary, Path(arguments.output, "report.html"))
+    return 0 if {*summary["statuses"]} <= {"ok"} else SOME_ROWS_NOT_OK
 
 
 def extract(arguments: Namespace) -> int:

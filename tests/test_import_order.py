@@ -12,7 +12,7 @@ PACKAGE = Path(gpuprof.__file__).parent
 ORDER = [
     *("errors", "units", "files", "source", "processes", "kernels", "conf", "dsp", "audio"),
     *("hearing", "corpus", "features", "models", "output", "engine", "scoring", "training"),
-    *("evaluation", "reference", "modules", "api", "transformer", "benchmarks", "demo"),
+    *("evaluation", "auditing", "reference", "modules", "api", "transformer", "benchmarks", "demo"),
     *("commands", "cli", "__main__"),
 ]
 PEERS = {"opensmile", "parselmouth", "librosa", "torchaudio"}

@@ -33,6 +33,9 @@ BELOW, ABOVE = (0.75, 0.92), 1.12
 CLIFF: Decibels = 16.0
 DEAD: Decibels = 45.0
 """What lies beyond an edge is so far under the spectrum's peak."""
+VOICE_EDGE: Hertz = 6000.0
+FLAT: Decibels = 5.0
+SHEER: Decibels = 25.0
 EDGE_DROP: Decibels = 12.0
 
 
@@ -40,7 +43,7 @@ class Levels(NamedTuple):
     """Attributes:
     channels: of the file.
     bandwidth: NaN for silence, or for less than a step.
-    power: the K-weighted mean square of each whole step, summed over the channels that are read.
+    power: the K-weighted mean square of each step, summed over the channels that are read.
     clipped: the clipped samples in each step of the worst channel.
     length: in samples.
     """
@@ -104,9 +107,13 @@ class Meter:
         self.spectrum += np.square(np.abs(tapered)).sum((0, 1))
 
     def levels(self) -> Levels:
+        """Call it once. A last step that is at least half full counts."""
+        length, filled = self.length, self.left.shape[1]
+        if 2 * filled >= self.size:
+            self.add(np.zeros((self.size - filled, self.channels), np.float32))
         power, clipped = np.concatenate(self.power), np.bincount(np.concatenate(self.clipped))
         width = bandwidth(self.spectrum, self.rate) if self.spectrum.any() else np.nan
-        return Levels(self.rate, self.channels, width, power, clipped, self.length)
+        return Levels(self.rate, self.channels, width, power, clipped, length)
 
 
 @cache
@@ -129,8 +136,13 @@ def bandwidth(spectrum: np.ndarray, rate: int) -> Hertz:
     edges = np.arange(round(LOWEST_EDGE / width), int(len(level) / ABOVE))
     sums = np.append(0, np.cumsum(smooth))
     low, high = (np.round(edges * share).astype(int) for share in BELOW)
-    before, after = (sums[high] - sums[low]) / (high - low), beyond[(edges * ABOVE).astype(int)]
-    drop = np.where(after < level.max() - DEAD, before - after, 0)
+    past = (edges * ABOVE).astype(int)
+    before, after = (sums[high] - sums[low]) / (high - low), beyond[past]
+    # A voice's own spectrum has cliffs too, low down, but goes on in hills beyond them.
+    tails = (sums[-1] - sums[past]) / (len(level) - past)
+    is_level = (after < tails + FLAT) | (after < before - SHEER) | (edges * width > VOICE_EDGE)
+    is_dead = is_level & (after < level.max() - DEAD)
+    drop = np.where(is_dead, before - after, 0)
     if not (drop > CLIFF).any():
         return rate / 2
     first = (drop > CLIFF).argmax()

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gpuprof.audio.levels import Levels
 from gpuprof.conf.run import RunSettings
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import is_gpu, to_device
@@ -27,10 +28,12 @@ class Hint(NamedTuple):
     Attributes:
         sides: as a `Mixer` gives them.
         margins: of a brief segment, as a `Batch` takes them.
+        levels: where the analysis `is_metered`.
     """
 
     sides: np.ndarray | None = None
     margins: tuple[Samples, Samples] | None = None
+    levels: Levels | None = None
 
 
 Hints = Sequence[Hint | None]
@@ -48,6 +51,20 @@ class Analysed(NamedTuple):
     frames: np.ndarray | None
 
 
+class Heard(NamedTuple):
+    """Of the waveforms that were not None.
+
+    Attributes:
+        turns: as `find_turns` gives them.
+        notes: what `as_recorded` and `of_voices` gave.
+    """
+
+    batch: Batch | None
+    assessment: Assessment
+    turns: dict[int, Turns]
+    notes: dict[str, Tensor]
+
+
 class Analysis(nn.Module):
     """Judges each recording, and computes values of those that are `ok`. Threads can share it.
 
@@ -60,10 +77,12 @@ class Analysis(nn.Module):
     Attributes:
         reports_voices: whether the values include their count.
         measures: whether the values are measurements, which a few frames can give.
+        is_metered: whether it needs the decoders' `Levels`.
     """
 
     reports_voices = False
     measures = False
+    is_metered = False
 
     def __init__(self, compute: Any, settings: RunSettings) -> None:
         super().__init__()
@@ -85,44 +104,47 @@ class Analysis(nn.Module):
             waveforms: as a `Batch` takes them; None for a recording that has none.
         """
         present = np.array([waveform is not None for waveform in waveforms])
-        batch, assessment = self.usable(waveforms, device, hints)
+        batch, assessment, _, notes = self.usable(waveforms, device, hints)
         ok = present.copy()
         ok[present] = [status == "ok" for status in assessment.status]
         if batch is None:  # Silence, only to learn the names and shapes of the values.
             batch = Batch([torch.zeros(SAMPLE_RATE)], device, self.kernels)
-        values = self.compute(batch.focused())
+            notes = notes or self.hear([torch.zeros(SAMPLE_RATE)], device, ()).notes
+        values = self.estimate(batch.focused())
         if self.reports_voices:
             voices = assessment.voices[ok[present]] if ok.any() else np.ones(1, np.float32)
             values = values | {VOICES: to_device(voices, device)}
         if not getattr(self.compute, "per_frame", False):
-            return Analysed(assessment, {n: _spread_out(v, ok) for n, v in values.items()}, None)
+            values = {name: _spread_out(own, ok) for name, own in values.items()}
+            values |= {name: _spread_out(own, present) for name, own in notes.items()}
+            return Analysed(assessment, values, None)
         frames = np.zeros(len(ok), np.int64)
         frames[ok] = batch.focused().frames.lengths[: ok.sum()]
         return Analysed(assessment, {n: v[: frames.sum()] for n, v in values.items()}, frames)
 
     def usable(
         self, waveforms: list[Tensor | None], device: torch.device, hints: Hints = ()
-    ) -> tuple[Batch | None, Assessment]:
-        """The batch of the recordings that are `ok`, if any. It empties the list too."""
-        batch, assessment, turns = self.hear(waveforms, device, hints)
+    ) -> Heard:
+        """With the batch of the recordings that are `ok`, if any. It empties the list too."""
+        batch, assessment, turns, _ = heard = self.hear(waveforms, device, hints)
         ok = np.flatnonzero([status == "ok" for status in assessment.status])
         if batch is None or not len(ok):
-            return None, assessment
+            return heard._replace(batch=None)
         main = {row: of_voice(batch.waveform(row), own, 1) for row, own in turns.items()}
-        return batch.only(ok, main) if main or len(ok) < len(batch) else batch, assessment
+        return heard._replace(batch=batch.only(ok, main)) if main or len(ok) < len(batch) else heard
 
     @torch.no_grad()
     @full_precision()
     def hear(
         self, waveforms: list[Tensor | None], device: torch.device, hints: Hints, lone: bool = False
-    ) -> tuple[Batch | None, Assessment, dict[int, Turns]]:
-        """Of the waveforms that are not None, with the turns as `find_turns` gives them."""
+    ) -> Heard:
+        """With `lone`, it is asked only for the turns, and gives those of lone voices too."""
         given = [waveform for waveform in waveforms if waveform is not None]
         kept = [hint for hint, each in zip(hints, waveforms, strict=False) if each is not None]
         known = {row: hint for row, hint in enumerate(kept) if hint}
         waveforms.clear()
         if not given:
-            return None, Assessment([], [], np.zeros(0), [], np.zeros(0)), {}
+            return Heard(None, Assessment([], [], np.zeros(0), [], np.zeros(0)), {}, {})
         margins = np.zeros((len(given), 2), np.int64)
         least = np.full(len(given), MIN_SPEECH if self.min_speech is None else self.min_speech)
         for row, hint in known.items():
@@ -130,17 +152,31 @@ class Analysis(nn.Module):
                 margins[row], least[row] = hint.margins, self.min_speech or 0
         batch = Batch(given, device, self.kernels, margins=margins)
         given.clear()
+        notes = {} if lone else self.as_recorded(batch)
         assessment = assess(batch, least, self.speech_only, self.remove_hum, self.pitch_range)
         ok = np.array([status == "ok" for status in assessment.status])
-        if not (self.speech_only and ok.any()):
-            return batch, assessment, {}
-        sides = {row: hint.sides for row, hint in known.items() if hint.sides is not None}
-        turns = find_turns(batch, ok, sides, lone)
-        assessment.voices[ok] = 1
+        turns = {}
+        if self.speech_only and ok.any():
+            sides = {row: hint.sides for row, hint in known.items() if hint.sides is not None}
+            turns = find_turns(batch, ok, sides, lone)
+            assessment.voices[ok] = 1
         for row, own in turns.items():
             assessment.voices[row] = own.speakers
             assessment.flags[row] += (SEVERAL_VOICES,) * (own.speakers > 1)
-        return batch, assessment, turns
+        notes |= {} if lone else self.of_voices(batch, ok, turns)
+        return Heard(batch, assessment, turns, notes)
+
+    def estimate(self, batch: Batch) -> dict[str, Tensor]:
+        """The values of the usable recordings."""
+        return self.compute(batch)
+
+    def as_recorded(self, batch: Batch) -> dict[str, Tensor]:
+        """Further values, of every recording before hum or other sounds are taken out."""
+        return {}
+
+    def of_voices(self, batch: Batch, ok: np.ndarray, turns: dict[int, Turns]) -> dict[str, Tensor]:
+        """Further values, of every recording with all its voices."""
+        return {}
 
     @property
     def uses_surroundings(self) -> bool:

@@ -60,5 +60,10 @@ def complete_shards(folder: Path) -> list[Path]:
     return [folder / shard[0] for shard in shards]
 
 
+def shard_count(folder: Path) -> int:
+    """Of the run that has begun there, or 0."""
+    return next((int(shard["count"]) for shard in _shards(folder)), 0)
+
+
 def _shards(folder: Path) -> list[re.Match[str]]:
     return [match for path in sorted(folder.glob("*")) if (match := NAME.fullmatch(path.name))]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gpuprof.audio.decode import EACH_CHANNEL
 from gpuprof.conf.run import RunSettings
-from gpuprof.corpus.columns import KEPT
+from gpuprof.corpus.columns import KEPT, METERED
 from gpuprof.engine.cuts import located, recording_ids, speakers_of_cuts
 from gpuprof.engine.outcome import Outcome, concatenate
 from gpuprof.engine.products import Product, Profiling
@@ -55,6 +55,8 @@ class Tabulation:
         if "channel" in self.cuts:
             each = decoded["channel"].fill_null(EACH_CHANNEL)
             decoded = decoded.set_column(decoded.column_names.index("channel"), "channel", each)
+        if self.product.is_metered:
+            decoded = decoded.append_column(METERED, [np.ones(len(decoded), bool)])
         self.run = Run(self.product, decoded, self.settings, audio=self.audio)
 
     def table(self) -> tuple[pa.Table, Counter[str]]:

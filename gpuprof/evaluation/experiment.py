@@ -6,11 +6,11 @@ from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import Corpus, read_labelled
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.evaluation.cross_validation import Study
-from gpuprof.evaluation.folder import make_folder
 from gpuprof.evaluation.papers.kalluri import model_with_ubm
 from gpuprof.evaluation.protocol import labels_of, make_split
 from gpuprof.evaluation.results import announce, check_results, write_results
 from gpuprof.models.dataset import Dataset
+from gpuprof.output.destination import make_folder
 from gpuprof.scoring.metrics import Json
 from gpuprof.training.fit import check_fit
 

@@ -23,7 +23,7 @@ from gpuprof.evaluation import report
 from gpuprof.evaluation.analyses import comparisons
 from gpuprof.evaluation.breakdowns import by_labels, chosen_labels, subgroups, worst_errors
 from gpuprof.evaluation.cross_validation import TEST, Study
-from gpuprof.evaluation.folder import METRICS, publish
+from gpuprof.evaluation.folder import METRICS
 from gpuprof.evaluation.labels import describe_labels
 from gpuprof.evaluation.leaks import cautions
 from gpuprof.evaluation.papers.correlations import correlate
@@ -31,6 +31,7 @@ from gpuprof.evaluation.papers.published import beside_paper, is_full_timit
 from gpuprof.evaluation.trial import Measured, Trial
 from gpuprof.models.dataset import Dataset
 from gpuprof.output.columns import beside, carried_columns
+from gpuprof.output.destination import publish
 from gpuprof.output.page import Section, render
 from gpuprof.scoring.metrics import Json, score
 from gpuprof.scoring.predictions import Predictions

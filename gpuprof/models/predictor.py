@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gpuprof.dsp.device import CPU, to_device, to_host
 from gpuprof.models.calibration.distribution import Distribution
@@ -63,6 +64,18 @@ class Predictor:
         else:
             return {trait: estimate}
         return {trait: estimate, f"{trait}_low": low, f"{trait}_high": high}
+
+    def shares(
+        self, trait: str, estimate: Tensor, evidence: Tensor, speech_duration: Tensor, edges: Tensor
+    ) -> Tensor:
+        """The probability of each band under, between and over the edges; shape (voices, bands)."""
+        if distribution := self.distributions.get(trait):
+            below = distribution.below(evidence, speech_duration, edges.expand(len(evidence), -1))
+        elif interval := self.intervals.get(trait):
+            below = interval.under(estimate, speech_duration, edges)
+        else:
+            below = (edges - estimate[:, None]).sign().add(1) / 2
+        return pad(pad(below, (1, 0)), (0, 1), value=1).diff().clamp(min=0)
 
     def pooled(
         self,

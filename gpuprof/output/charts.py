@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = {"female": "#D55E00", "male": "#0072B2"}
+COLOURS = {"female": "#D55E00", "male": "#0072B2", "label": "#009E73"}
 STYLE = {
     "font.size": 8,
     "text.parse_math": False,
@@ -36,10 +36,12 @@ _drawing = threading.Lock()  # matplotlib's settings belong to the process.
 
 @dataclass
 class Series:
-    """`reference` is a dashed line, and `bars` takes one more edge in `x` than counts in `y`."""
+    """`reference` is a dashed line. `bars` takes one more edge in `x` than counts in `y`, and
+    `spans` takes their low ends and their high ends.
+    """
 
     group: str
-    kind: Literal["points", "line", "reference", "bars"]
+    kind: Literal["points", "line", "reference", "bars", "spans"]
     x: Any
     y: Any
     label: str = ""
@@ -91,6 +93,9 @@ def _draw(axes: Any, series: Series) -> None:
     look = {"color": COLOURS.get(series.group, "0.2"), "label": series.label}
     if series.kind == "bars":
         axes.stairs(series.y, series.x, fill=True, alpha=0.4, **look)
+        return
+    if series.kind == "spans":
+        axes.hlines(series.y, *series.x, lw=5, alpha=0.25, **look)
         return
     x, y = (np.asarray(own, float)[:: 1 + len(own) // MOST_POINTS] for own in (series.x, series.y))
     marks = {"points": "o", "line": "o-", "reference": "--"}[series.kind]

@@ -1,6 +1,7 @@
 """Guards an output: one run at a time, never an input, and no earlier table lost."""
 
 import filecmp
+import io
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -8,16 +9,42 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from gpuprof.errors import GpuprofError, UsageError
 from gpuprof.files import atomic, keep_earlier
+from gpuprof.output.tables import beyond_ascii, write_tables
 
 
 def refuse_inputs(output: Path, inputs: Iterable[Path | str]) -> None:
     for name in inputs:
         if output.exists() and os.path.exists(name) and output.samefile(name):
             raise UsageError(f"the output {output} is also an input: choose another name")
+
+
+def make_folder(folder: Path) -> None:
+    """Called before the work, so that a wrong `-o` costs none of it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise UsageError(f"cannot write into {folder}")
+
+
+def publish(path: Path, content: str | pa.Table, overwrite: bool) -> None:
+    """Writes text or a CSV. A different file of that name is kept, unless `overwrite`."""
+    if isinstance(content, str):
+        data = content.encode(errors="backslashreplace")
+    else:
+        buffer = io.BytesIO()
+        write_tables([content], buffer, ".csv", beyond_ascii(content))
+        data = buffer.getvalue()
+    if not overwrite and path.exists() and (path.is_dir() or path.read_bytes() != data):
+        keep_earlier(path)
+    with atomic(path) as file:
+        file.write(data)
 
 
 class Output:

@@ -42,6 +42,11 @@ class Alert:
 
 
 @dataclass
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass
 class Details:
     """Preformatted text, folded away."""
 
@@ -49,7 +54,7 @@ class Details:
     text: str
 
 
-Block = str | Alert | Table | Chart | Details
+Block = str | Alert | Bullets | Table | Chart | Details
 
 
 @dataclass
@@ -78,6 +83,6 @@ def _template() -> Template:
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
     )
-    for kind in (Alert, Anchor, Chart, Details):
+    for kind in (Alert, Anchor, Bullets, Chart, Details):
         environment.tests[kind.__name__.lower()] = lambda value, kind=kind: isinstance(value, kind)
     return environment.get_template("page.html", globals={"show": show, "svg": svg})

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -39,6 +40,14 @@ def print_profiles(table: pa.Table) -> None:
     shown.append(["notes", *(_cell("; ".join(filter(None, pair))) for pair in notes)])
     headings, *rows = zip(*shown, strict=True)
     print_table(headings, rows)
+
+
+def print_audit(summary: dict[str, Any], report: Path) -> None:
+    """Nothing for a shard that leaves the report to another."""
+    if "headlines" in summary:
+        *people, kept = summary["headlines"]
+        found = (f"  {line}" for line in summary["problems"])
+        print(*people, *found, kept, f"The report is {report}", sep="\n", flush=True)
 
 
 def print_table(

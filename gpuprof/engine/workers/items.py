@@ -64,7 +64,9 @@ class Item:
         self, place: Place, waveform: Tensor, margins: tuple[Samples, Samples] | None = None
     ) -> "Item":
         duration = (len(waveform) - sum(margins or ())) / SAMPLE_RATE
-        hint = None if margins is None else Hint(margins=margins)
+        if (levels := self.hint and self.hint.levels) and place.start is not None and place.end:
+            levels = levels.between(place.start, place.end)
+        hint = Hint(margins=margins, levels=levels)
         return replace(self, waveform=waveform, duration=duration, hint=hint, place=place)
 
 
@@ -72,7 +74,7 @@ def hint_of(audio: Audio, waveform: Tensor | None) -> Hint | None:
     if not isinstance(audio, Decoded) or audio.notes is None or waveform is None:
         return None
     if audio.samples is not audio.notes.surroundings:
-        return Hint(audio.notes.sides)
+        return Hint(audio.notes.sides, levels=audio.notes.levels)
     before = audio.notes.before * HOP
     after = len(waveform) - before - round(audio.duration * SAMPLE_RATE)
     return Hint(margins=(min(before, len(waveform)), max(0, after)))
@@ -131,7 +133,7 @@ def _windows(item: Item, analysis: Analysis) -> list[Item]:
 
 def _by_voice(items: list[Item], analysis: Analysis, device: torch.device) -> Iterator[Item]:
     waveforms, hints = taken(items)
-    batch, assessment, turns = analysis.hear(waveforms, device, hints, lone=True)
+    batch, assessment, turns, _ = analysis.hear(waveforms, device, hints, lone=True)
     numbers = iter(range(len(items)))
     for item, verdict in zip(items, [*_verdicts(items, assessment)], strict=True):
         number = -1 if item.verdict else next(numbers)

@@ -77,7 +77,7 @@ class Step:
     def batch(self, pack: Pack) -> Batch | None:
         """Of the recordings that are `ok`, if any."""
         given, hints = taken(self._items(pack.rows, pack.audio))
-        return self.analysis.usable(given, self.device, hints)[0]
+        return self.analysis.usable(given, self.device, hints).batch
 
     def _too_large(self, pack: Pack) -> Outcome:
         if self.device != CPU:

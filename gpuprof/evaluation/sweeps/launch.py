@@ -27,13 +27,14 @@ from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import GpuprofError, UsageError, first_line
 from gpuprof.evaluation.cross_validation import Study
 from gpuprof.evaluation.experiment import plan_study
-from gpuprof.evaluation.folder import make_folder, read_metrics
+from gpuprof.evaluation.folder import read_metrics
 from gpuprof.evaluation.results import write_results
 from gpuprof.evaluation.sweeps.validation import Method, summarise_validation, validate
 from gpuprof.evaluation.trial import side_by_side
 from gpuprof.kernels.cards import usable_gpu
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.systems.choice import streams_of
+from gpuprof.output.destination import make_folder
 
 logger = logging.getLogger(__name__)
 

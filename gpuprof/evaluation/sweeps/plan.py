@@ -20,13 +20,14 @@ from gpuprof.corpus.read import read_labelled
 from gpuprof.engine.fingerprint import recording_keys
 from gpuprof.errors import UsageError, first_line
 from gpuprof.evaluation.experiment import plan_study
-from gpuprof.evaluation.folder import METRICS, exit_status, make_folder, read_metrics
+from gpuprof.evaluation.folder import METRICS, exit_status, read_metrics
 from gpuprof.evaluation.protocol import labels_of
 from gpuprof.evaluation.sweeps.launch import ERROR_FILE, LOCKS, Point, run_here, run_launched
 from gpuprof.evaluation.sweeps.ranking import Entry, write_ranking
 from gpuprof.evaluation.sweeps.validation import choose_method
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.systems.choice import streams_of
+from gpuprof.output.destination import make_folder
 from gpuprof.source import digest
 
 logger = logging.getLogger(__name__)

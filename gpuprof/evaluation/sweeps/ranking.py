@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gpuprof.evaluation.folder import publish
 from gpuprof.output.charts import Chart, Series, svg
+from gpuprof.output.destination import publish
 from gpuprof.output.page import Alert, Anchor, Block, Cell, Section, Table, render, show
 from gpuprof.output.terminal import print_table
 from gpuprof.scoring.metrics import Json

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gpuprof.dsp.batch import Batch
+from gpuprof.dsp.batch import Batch, shared
 from gpuprof.dsp.device import constant, map_blocks, to_device
 from gpuprof.dsp.mel import BANDS
 from gpuprof.dsp.mfcc import log_mel
@@ -78,9 +78,10 @@ def _layer(name: str) -> Tensor:
     return weights()[name]
 
 
-def voiceprints(batch: Batch, wanted: np.ndarray) -> tuple[Ragged, Tensor]:
+@shared
+def voiceprints(batch: Batch, wanted: list[bool]) -> tuple[Ragged, Tensor]:
     """The layout of the wanted recordings' whole steps of speech, and a unit vector for each."""
-    steps = Ragged(speech_frames(batch)[0].lengths // STEP_FRAMES * wanted, batch.device)
+    steps = Ragged(speech_frames(batch)[0].lengths // STEP_FRAMES * np.array(wanted), batch.device)
     layers = {name: _layer(batch.device, name) for name in SHAPES}
     return steps, functional.normalize(hear_steps(batch, steps, layers), dim=1)
 

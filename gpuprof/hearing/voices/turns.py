@@ -5,12 +5,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.speech import speech_frames
 from gpuprof.hearing.voices.grouping import LEAST_STEPS, voices_of
-from gpuprof.hearing.voices.network import STEP_FRAMES, voiceprints
+from gpuprof.hearing.voices.network import DIMENSIONS, STEP_FRAMES, voiceprints
 from gpuprof.units import FRAME_RATE, HOP, SIDE_RATE, Samples
 
 PAUSE_REACH = 30
@@ -53,7 +55,7 @@ def find_turns(
         sides: of the recordings that have any, as a `Mixer` gives them.
     """
     layout, rows = speech_frames(batch)
-    enough = wanted & (layout.lengths >= 2 * LEAST_STEPS * STEP_FRAMES)
+    enough = wanted & _has_room_for_two(batch)
     if not (wanted if lone else enough).any():
         return {}
     positions = to_host(batch.frames.position[rows].int())
@@ -63,7 +65,7 @@ def find_turns(
 
     voices = {}
     if enough.any():
-        steps, prints = voiceprints(batch, enough)
+        steps, prints = voiceprints(batch, enough.tolist())
         channels = np.zeros(steps.total, np.int64)
         for row, own in sides.items():
             if enough[row]:
@@ -71,6 +73,23 @@ def find_turns(
         voices = voices_of(prints, steps, channels)
     chosen = np.flatnonzero(wanted).tolist() if lone else voices
     return {row: _turns(spoken(row), voices.get(row, np.zeros(1, int))) for row in chosen}
+
+
+def _has_room_for_two(batch: Batch) -> np.ndarray:
+    return speech_frames(batch)[0].lengths >= 2 * LEAST_STEPS * STEP_FRAMES
+
+
+def mean_voiceprints(batch: Batch, wanted: np.ndarray) -> Tensor:
+    """A unit vector for each wanted recording, and zeros for the others.
+
+    Those that `find_turns` has heard are not heard again.
+    """
+    sums, long = batch.samples.new_zeros(len(batch), DIMENSIONS), _has_room_for_two(batch)
+    for own in (wanted & long, wanted & ~long & (speech_frames(batch)[0].lengths >= STEP_FRAMES)):
+        if own.any():
+            steps, prints = voiceprints(batch, own.tolist())
+            sums += steps.sum(prints)
+    return normalize(sums, dim=1)
 
 
 def _channels(sides: np.ndarray, spoken: np.ndarray) -> np.ndarray | int:

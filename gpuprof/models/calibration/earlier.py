@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import torch
 from torch import Tensor
 
 from gpuprof.models.calibration.curves import interpolate
-from gpuprof.models.calibration.distribution import widening
+from gpuprof.models.calibration.distribution import COVERAGE, TINY, widening
+
+DEVIATIONS = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,10 @@ class Interval:
         if self.floor is not None:
             low = torch.minimum(low.clamp(min=self.floor), estimates)
         return low, high
+
+    def under(self, estimates: Tensor, speech_duration: Tensor, values: Tensor) -> Tensor:
+        """The probability of less than each value, by half a normal curve on either side."""
+        low, high = self(estimates, speech_duration)
+        distance = values - estimates[:, None]
+        reach = torch.where(distance < 0, (estimates - low)[:, None], (high - estimates)[:, None])
+        return torch.special.ndtr(DEVIATIONS * distance / reach.clamp(min=TINY))
