@@ -3,19 +3,23 @@
 import logging
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pyarrow as pa
 import soundfile
 
 from gpuprof import api
+from gpuprof.audio.augment import add_noise
+from gpuprof.auditing.running import REPORT, run_audit
 from gpuprof.conf.schema import Config
 from gpuprof.dsp.synthesis import Person, population, utterance
 from gpuprof.engine.inputs import Inputs
-from gpuprof.output.tables import write_table
-from gpuprof.output.terminal import print_profiles
+from gpuprof.engine.loading import open_model
+from gpuprof.output.tables import read_csv, write_table
+from gpuprof.output.terminal import print_audit, print_profiles
 from gpuprof.training.train import train_model
 from gpuprof.units import SAMPLE_RATE, Seconds
 
@@ -36,11 +40,21 @@ def run(config: Config) -> int:
         training = _write_corpus(known, Path(scratch, "training"), 0)
         unseen = _write_corpus(new, Path(scratch, "new"), TRAINING_VOICES)
         logger.info("Training a %s model on %d of them.", config.system.name, len(known))
-        train_model([training], Path(scratch, "model"), config)
+        train_model([training], model := Path(scratch, "model"), config)
         started = time.perf_counter()
-        table, _ = api.profiling(Inputs.of(unseen), None, Path(scratch, "model"), config).table()
+        table, _ = api.profiling(Inputs.of(unseen), None, model, config).table()
         elapsed = time.perf_counter() - started
+        _print_errors(table, known, new, elapsed)
+        print("\nAn audit of them, with noise, clipping, a copy and a wrong label put in:\n")
+        _spoil(unseen)
+        report = Path(mkdtemp(prefix="gpuprof-demo-"))
+        summary = run_audit(Inputs.of(unseen), report, partial(open_model, model, config), config)
+    print_audit(summary, report / REPORT)
+    print("\nNext, on your own recordings: gpuprof audit FOLDER -o audit")
+    return 0
 
+
+def _print_errors(table: pa.Table, known: list[Person], new: list[Person], elapsed: float) -> None:
     shown = table
     for trait in TRAITS:
         shown = shown.append_column(f"true_{trait}", [[getattr(p, trait) for p in new]])
@@ -55,8 +69,18 @@ def run(config: Config) -> int:
         error = np.nanmean(np.abs(table[trait].to_numpy() - truth))
         guess = np.abs(np.mean([getattr(person, trait) for person in known]) - truth).mean()
         print(f"  {trait}: mean error {error:.1f} {unit}; guessing the mean gives {guess:.1f}")
-    print("\nNext, on your own recordings: gpuprof profile FOLDER -o profiles.csv")
-    return 0
+
+
+def _spoil(manifest: Path) -> None:
+    rows = read_csv(manifest)
+    files = [manifest.parent / name for name in rows["path"][:3]]
+    first, second, third = (soundfile.read(file, dtype="float32")[0] for file in files)
+    soundfile.write(files[0], add_noise(first, np.random.default_rng(0), 5) / 2, SAMPLE_RATE)
+    soundfile.write(files[1], (20 * second).clip(-1, 1), SAMPLE_RATE)
+    soundfile.write(manifest.with_name("copy.mp3"), third / 4, SAMPLE_RATE)
+    rows.loc[len(rows)] = rows.loc[2].to_dict() | {"path": "copy.mp3"}
+    rows.loc[rows["height"][3:-1].idxmax(), "gender"] = "female"
+    rows.to_csv(manifest, index=False)
 
 
 def _write_corpus(people: list[Person], folder: Path, first: int) -> Path:

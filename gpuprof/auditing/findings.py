@@ -23,7 +23,7 @@ THRESHOLDS = {
 """The setting, the column that it bounds, and the finding in words."""
 FLAGS = {
     "damaged": ("damaged, with audio lost in the middle", "duration"),
-    "several_voices": ("of more than one voice", "voices"),
+    "several_voices": ("spoken by more than one voice", "voices"),
     "hum": ("recorded with mains hum or another steady tone", "snr"),
     "unlike_training": ("unlike the model's training data, so trust its estimates less", "snr"),
 }

@@ -1,5 +1,7 @@
 """What an audit measures of each recording: its profile, its faults, and what to know it by."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import torch
@@ -44,11 +46,18 @@ def band_edges() -> np.ndarray:
 
 
 class Auditing(Profiling):
+    """Args:
+    compares_voices: whether any speaker has enough recordings for voiceprints to be of use.
+    """
+
     is_metered = True
 
-    def __init__(self, model: Model, settings: RunSettings) -> None:
+    def __init__(self, model: Model, settings: RunSettings, compares_voices: bool) -> None:
         super().__init__(model, settings)
-        self.shows_evidence = True
+        self.shows_evidence, self.compares_voices = True, compares_voices
+
+    def identity(self) -> Sequence[object]:
+        return *super().identity(), self.compares_voices
 
     def analyse(
         self, waveforms: list[Tensor | None], device: torch.device, hints: Hints = ()
@@ -85,9 +94,9 @@ class Auditing(Profiling):
             others[rows, numbers - 2] = self.estimate(Batch(heard, batch.device, self.kernels))[
                 MAIN
             ]
-        prints = (
-            mean_voiceprints(batch, ok) if ok.any() else others.new_zeros(len(batch), DIMENSIONS)
-        )
+        prints = others.new_zeros(len(batch), DIMENSIONS)
+        if self.compares_voices and ok.any():
+            prints = mean_voiceprints(batch, ok)
         return {
             OTHERS: others,
             VOICEPRINT: (VOICEPRINT_SCALE * prints).round().clamp(-127, 127).char(),

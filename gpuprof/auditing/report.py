@@ -98,6 +98,9 @@ def _people(summary: Json) -> Iterator[Block]:
     if bands := groups["age"]:
         yield from (_age_chart(bands, measure) for measure in ("speakers", "hours"))
     for name, counts in groups.items():
+        labelled = sum(each.get("labelled_speakers", 0) for each in counts.values())
+        if 0 < labelled < summary["speakers"]:
+            yield f"Only {labelled:,.0f} of the speakers have a label for {name}."
         if counts:
             yield _counts_table(name, counts)
     for column, parts in summary["by"].items():
@@ -166,8 +169,6 @@ def _rules(audit: Audit) -> Iterator[Block]:
         for name, own in audit.summary["findings"].items()
         if own["rule"]
     ]
-    kept = audit.summary["kept"]
-    rows.append(["kept", "", "", kept["recordings"], kept["hours"]])
     yield Table("", ["finding", "setting", "found", "removed", "hours"], rows)
 
 

@@ -13,7 +13,8 @@ from filelock import FileLock
 from gpuprof.auditing.census import Json
 from gpuprof.auditing.measuring import Auditing
 from gpuprof.auditing.report import headlines, page, problems
-from gpuprof.auditing.summary import Audit, breakdown_columns, summarise
+from gpuprof.auditing.summary import breakdown_columns, summarise
+from gpuprof.auditing.suspects import can_compare
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.columns import SCHEMA
 from gpuprof.engine.inputs import Inputs
@@ -35,8 +36,6 @@ def run_audit(
     inputs: Inputs, folder: Path, open_model: Callable[[], Model], config: Config
 ) -> Json:
     """Returns the summary; or only its own `statuses`, for a shard that others have yet to join."""
-    import pyarrow.parquet as pq
-
     if config.pool:
         logger.info("An audit always pools each speaker's recordings: pool= is unused.")
     for name in (TABLE, MANIFEST, REPORT, SUMMARY):
@@ -45,7 +44,7 @@ def run_audit(
     breakdown_columns(corpus, config)  # A wrong column is refused before the work.
     inputs.with_kept(corpus, config)
     make_folder(folder / WORK)
-    product = Auditing(open_model(), config)
+    product = Auditing(open_model(), config, can_compare(corpus, config.rows))
 
     def measure(name: str, shard: str | None) -> Counter[str]:
         recordings, audio = corpus.select(SCHEMA.names), inputs.audio if inputs.held else None
@@ -67,24 +66,32 @@ def run_audit(
     else:
         measure(WHOLE, None)
         files = [whole]
+    names = [path.rstrip("/") for path in inputs.paths] or ["recordings in memory"]
+    title = f"Audit of {names[0]}{' and others' if names[1:] else ''}"
     with FileLock(folder / WORK / "lock"):  # Two shards may finish at once.
-        parts = []
-        for path in files:
-            with path.open("rb") as file:
-                parts.append(pq.ParquetFile(file).read().replace_schema_metadata())
-        audit = summarise(pa.concat_tables(parts), corpus, product.compute, config)
-        del parts
-        names = [path.rstrip("/") for path in inputs.paths] or ["recordings in memory"]
-        _publish(audit, folder, names[0] + (" and others" if names[1:] else ""), config.overwrite)
-    return audit.summary
+        return conclude(files, corpus, product.compute, config, folder, title)
 
 
-def _publish(audit: Audit, folder: Path, name: str, overwrite: bool) -> None:
-    """`summary.json` comes last, so it marks a finished audit."""
+def _measurements(path: Path) -> pa.Table:
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as file:
+        table = pq.ParquetFile(file)
+        groups = [table.read_row_group(number) for number in range(table.num_row_groups)]
+    return pa.concat_tables(groups or [table.schema_arrow.empty_table()]).replace_schema_metadata()
+
+
+def conclude(
+    files: list[Path], corpus: pa.Table, model: Model, config: Config, folder: Path, title: str
+) -> Json:
+    """Writes the results of these measurements. `summary.json` is last, and marks them whole."""
+    audit = summarise(pa.concat_tables(map(_measurements, files)), corpus, model, config)
+    overwrite = config.overwrite
     output = Output(folder / TABLE, overwrite)
     with output.locked(), output.replacing() as file:
         write_tables([audit.recordings], file, ".parquet", False)
     publish(folder / MANIFEST, audit.kept, overwrite)
-    publish(folder / REPORT, page(audit, f"Audit of {name}"), overwrite)
+    publish(folder / REPORT, page(audit, title), overwrite)
     audit.summary |= {"headlines": headlines(audit.summary), "problems": problems(audit)}
     publish(folder / SUMMARY, json.dumps(audit.summary, indent=1, allow_nan=False), overwrite)
+    return audit.summary

@@ -7,18 +7,19 @@ from scipy import sparse
 
 from gpuprof.auditing.census import Census
 from gpuprof.auditing.measuring import VOICEPRINT, unpacked
+from gpuprof.corpus.people import people
 from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.hearing.voices.network import DIMENSIONS
 
-GENDER_CHANCE = 0.15
+GENDER_CHANCE = 0.2
 """A label is suspect where the voice gives it less probability."""
 CHILD_CHANCE = 0.75
 """Without an age label, a voice that is surer to be a child's has its gender left unchecked."""
-AGE_CHANCE = 0.002
+AGE_CHANCE = 0.005
 """For the label's band and all beyond it."""
 LEAST_RECORDINGS = 3
 LEAST_SPEECH = 1.0
-UNLIKE = 0.6
+UNLIKE = 0.7
 """A recording's cosine with the rest of its speaker's, over what is usual for that speaker."""
 ROWS_AT_ONCE = 1 << 16
 TINY = 1e-9
@@ -41,6 +42,12 @@ def age_doubt(census: Census) -> np.ndarray:
     up_to = census.bands.cumsum(1)[speakers, labels]
     chance = np.minimum(up_to, 1 - up_to + census.bands[speakers, labels]).clip(min=0)
     return np.nan_to_num(np.where(heard & (labels >= 0), AGE_CHANCE / (chance + TINY), 0))
+
+
+def can_compare(corpus: pa.Table, rows: str) -> bool:
+    """Whether `speaker_doubt` could check any row."""
+    counts = people(corpus).drop_null().value_counts().field("counts").to_numpy()
+    return counts.max(initial=0) >= (LEAST_RECORDINGS if rows == "recording" else 1)
 
 
 def speaker_doubt(census: Census, measured: pa.Table, named: np.ndarray) -> np.ndarray:
