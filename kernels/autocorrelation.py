@@ -2,14 +2,14 @@
 
 from numpy import float64
 
-from gpuprof.kernels.lanes import Array, Body, Scratch, Value, cast
+from gpuprof.kernels.lanes import Array, Body, Scratch, Value, fetch
 from gpuprof.kernels.launcher import kernel
 
 LAGS_AT_ONCE = 7
 """Their sums and samples just fill the 32 registers of AVX-512."""
 
 
-@kernel(registers=1, grain=256)
+@kernel(registers=1, grain=256, crowded=True)
 def autocorrelation(scratch: Scratch, capacity: int) -> Body:
     """One item a frame, in float64: in float32 the poles of order 80 move by many Hz.
 
@@ -18,9 +18,9 @@ def autocorrelation(scratch: Scratch, capacity: int) -> Body:
 
     Args of the body:
         signal: shape (samples,).
-        starts: where each window begins; the sample before it is read too.
+        starts: where each window begins.
         taper: float64, shape (length,).
-        emphasis: float64.
+        emphasis: float64. Unless it is 0, a window is one sample longer and loses its mean.
         lags: out, float64, shape (frames, lags).
     """
 
@@ -29,15 +29,12 @@ def autocorrelation(scratch: Scratch, capacity: int) -> Body:
     ) -> None:
         length, count = taper.shape[0], lags.shape[1]
         window, sums = scratch(capacity, float64), scratch(LAGS_AT_ONCE, float64)
-        start = starts[frame]
-        previous = cast(signal[start - 1], float64)
-        zero = previous - previous
-        total = zero
-        for n in range(length):
-            sample = cast(signal[start + n], float64)
-            window[n] = sample - emphasis * previous
-            total += window[n]
-            previous = sample
+        fetch(signal, starts[frame], length + (emphasis != 0), window)
+        total = zero = window[0] - window[0]
+        if emphasis != 0:
+            for n in range(length):
+                window[n] = window[n + 1] - emphasis * window[n]
+                total += window[n]
         mean = total / length
         for n in range(length):
             window[n] = (window[n] - mean) * taper[n]

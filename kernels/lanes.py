@@ -34,3 +34,18 @@ def any_lane(condition: Value) -> bool:
 
 def cast(value: Value, dtype: Any) -> Value:
     return dtype(value)
+
+
+def fetch(array: Array, start: Value, count: int, scratch: Array) -> None:
+    """Copies `count` values of a one-axis array to the front of a scratch array.
+
+    In lanes this is several times as quick as a loop.
+    """
+    for index in range(count):
+        scratch[index] = array[start + index]
+
+
+def stow(scratch: Array, count: int, array: Array, start: Value) -> None:
+    """The reverse of `fetch`."""
+    for index in range(count):
+        array[start + index] = scratch[index]

@@ -22,6 +22,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib import metadata
 from typing import Any
@@ -55,22 +56,30 @@ before_launch: ContextVar[Callable[..., None] | None] = ContextVar("before_launc
 _compiling = threading.Lock()
 
 
+@dataclass(eq=False)
 class Kernel:
     """One operation over independent items.
 
-    Args:
+    Attributes:
         factory: takes `scratch` and the constants, and returns the body.
         registers: SIMD registers that each float32 value fills on the CPU; more of them hide
             the latency of a recurrence. With 0 the CPU runs one item at a time, and the body may
             branch on its data.
+        crowded: whether its values need 32 registers. With the 16 of AVX2 it gets half the lanes.
         grain: fewest items worth a CPU thread of their own.
+        cpu_only: whether its callers give a GPU another way.
     """
 
-    def __init__(self, factory: Callable[..., Body], registers: int, grain: int) -> None:
-        self.factory, self.registers, self.grain = factory, registers, grain
-        self.name = factory.__name__
+    factory: Callable[..., Body]
+    registers: int = 0
+    grain: int = 512
+    crowded: bool = False
+    cpu_only: bool = False
+
+    def __post_init__(self) -> None:
+        self.name = self.factory.__name__
         # Read now: by the first launch, an upgrade may have replaced the file.
-        self._source = code_version(factory.__module__)
+        self._source = code_version(self.factory.__module__)
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
     def launch(self, count: int, *arguments: Any, **constants: Any) -> None:
@@ -110,7 +119,8 @@ class Kernel:
 
     @property
     def cpu_lanes(self) -> int:
-        return max(1, self.registers * _register_lanes())
+        lanes = _register_lanes()
+        return max(1, self.registers * (4 if self.crowded and lanes == 8 else lanes))
 
     def _build_for_cpu(self, name: str, arguments: Any, constants: dict[str, Any]) -> Any:
         width = self.cpu_lanes
@@ -172,9 +182,9 @@ class Kernel:
             run[-(-count // CUDA_BLOCK_THREADS), CUDA_BLOCK_THREADS, stream](count, *arrays)
 
 
-def kernel(registers: int = 0, grain: int = 512) -> Callable[[Callable[..., Body]], Kernel]:
+def kernel(**options: Any) -> Callable[[Callable[..., Body]], Kernel]:
     """Makes a `Kernel` of a factory."""
-    return lambda factory: Kernel(factory, registers, grain)
+    return lambda factory: Kernel(factory, **options)
 
 
 @cache

@@ -8,7 +8,7 @@ from gpuprof.kernels.launcher import kernel
 MAX_ORDER = 128
 
 
-@kernel(registers=1, grain=2048)
+@kernel(registers=2, grain=2048)
 def levinson(scratch: Scratch) -> Body:
     """One item a frame, in float64.
 

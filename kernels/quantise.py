@@ -14,7 +14,7 @@ LEAST_STEP = 1e-12
 MAGNITUDE_BITS = 0x7FFFFFFF
 
 
-@kernel(grain=4096)
+@kernel(grain=4096, cpu_only=True)
 def quantise(scratch: Scratch) -> Body:
     """One item a row.
 
@@ -45,7 +45,7 @@ def quantise(scratch: Scratch) -> Body:
     return body
 
 
-@kernel(grain=4096)
+@kernel(grain=4096, cpu_only=True)
 def dequantise(scratch: Scratch) -> Body:
     """One item a row.
 

@@ -29,12 +29,12 @@ class Launch(NamedTuple):
 
 
 def record(call: Callable[[], object]) -> list[Launch]:
-    """The largest launch of each variant of each kernel that a call makes on the CPU."""
+    """The largest launch of each variant of each GPU kernel that a call makes on the CPU."""
     launches: dict[object, Launch] = {}
 
     def note(kernel: Kernel, items: int, arguments: Any, constants: dict[str, Any]) -> None:
         key = kernel.name, kernel.variant(arguments, constants)
-        if key not in launches or items > launches[key].items:
+        if not kernel.cpu_only and (key not in launches or items > launches[key].items):
             launches[key] = Launch(kernel, items, _copies(arguments, "cpu"), constants)
 
     token = before_launch.set(note)

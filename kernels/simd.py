@@ -16,7 +16,7 @@ from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_cast, models, overload, register_model
 from numba.np.arrayobj import populate_array
 
-from gpuprof.kernels.lanes import any_lane, cast, where
+from gpuprof.kernels.lanes import any_lane, cast, fetch, stow, where
 
 INDEX = ir.IntType(32)
 
@@ -269,6 +269,83 @@ overload(operator.getitem)(lambda a, i: (lambda a, i: _load(a, i)) if _entry(a, 
 overload(operator.setitem)(
     lambda a, i, v: (lambda a, i, v: _store(a, i, v)) if _entry(a, i) else None
 )
+
+
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Of as many vectors as each has lanes, by swapping ever smaller blocks."""
+    width, vectors = len(vectors), [*vectors]
+    for size in (width >> level for level in range(1, width.bit_length())):
+        lower = [width + lane - size if lane & size else lane for lane in range(width)]
+        masks = [lower, [lane + size for lane in lower]]
+        for row in (row for row in range(width) if not row & size):
+            pair = vectors[row], vectors[row + size]
+            vectors[row], vectors[row + size] = (
+                builder.shuffle_vector(*pair, ir.Constant(ir.VectorType(INDEX, width), mask))
+                for mask in masks
+            )
+    return vectors
+
+
+def _square_copy(inwards: bool) -> Any:
+    """Copies as many values as there are lanes, between each lane's run and a scratch array."""
+
+    @intrinsic
+    def copy(typing: Any, array: Any, start: Any, scratch: Any, at: Any) -> Any:
+        stored = Lanes(array.dtype, start.width)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            data = context.make_array(array)(context, builder, values[0]).data
+            lanes, vector = range(start.width), context.get_value_type(stored).as_pointer()
+            firsts = (builder.extract_element(values[1], INDEX(lane)) for lane in lanes)
+            places = (builder.gep(data, [builder.add(first, values[3])]) for first in firsts)
+            runs = [builder.bitcast(place, vector) for place in places]
+            slots = [
+                builder.gep(values[2], [builder.add(values[3], cgutils.intp_t(n))]) for n in lanes
+            ]
+            if inwards:
+                columns = _transposed(builder, [builder.load(run, align=1) for run in runs])
+                for slot, column in zip(slots, columns, strict=True):
+                    builder.store(_convert(context, builder, stored, scratch.entry, column), slot)
+            else:
+                held = (builder.load(slot) for slot in slots)
+                columns = [_convert(context, builder, scratch.entry, stored, c) for c in held]
+                for run, row in zip(runs, _transposed(builder, columns), strict=True):
+                    builder.store(row, run, align=1)
+            return context.get_dummy_value()
+
+        return types.none(array, start, scratch, types.intp), generate
+
+    return copy
+
+
+_fetch_square, _stow_square = _square_copy(True), _square_copy(False)
+
+
+def _unannotated(function: Any) -> Any:
+    """Numba wants an implementation's signature to match its overload's."""
+    return type(function)(function.__code__, function.__globals__)
+
+
+@overload(fetch)
+def _fetch(array, start, count, scratch):  # type: ignore[no-untyped-def]
+    def in_squares(array, start, count, scratch):  # type: ignore[no-untyped-def]
+        for at in range(0, count - width + 1, width):
+            _fetch_square(array, start, scratch, at)
+        for index in range(count - count % width, count):
+            scratch[index] = array[start + index]
+
+    return in_squares if (width := _width(start)) else _unannotated(fetch)
+
+
+@overload(stow)
+def _stow(scratch, count, array, start):  # type: ignore[no-untyped-def]
+    def in_squares(scratch, count, array, start):  # type: ignore[no-untyped-def]
+        for at in range(0, count - width + 1, width):
+            _stow_square(array, start, scratch, at)
+        for index in range(count - count % width, count):
+            array[start + index] = scratch[index]
+
+    return in_squares if (width := _width(start)) else _unannotated(stow)
 
 
 def items(width: int) -> Any:

@@ -31,7 +31,7 @@ def autocorrelation(
     autocorrelation_kernel.autocorrelation.launch(
         len(centres),
         signal,
-        centres - length // 2,
+        centres - (length // 2 + 1),
         hamming(signal.device, length, dtype=torch.float64),
         float(emphasis),
         lags,

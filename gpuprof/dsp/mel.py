@@ -5,9 +5,7 @@ from torch import Tensor
 
 from gpuprof.dsp.banks import mel_edges, triangles
 from gpuprof.dsp.batch import Batch, frame_track
-from gpuprof.dsp.device import constant
-from gpuprof.dsp.product import product
-from gpuprof.dsp.spectrum import PRE_EMPHASIS, hamming, power_spectrum
+from gpuprof.dsp.spectrum import PRE_EMPHASIS, Analyser
 from gpuprof.units import Hertz, Samples
 
 BANDS = 40
@@ -23,20 +21,16 @@ def band_centres() -> np.ndarray:
     return mel_edges(BANDS, LOWEST, HIGHEST)[1:-1]
 
 
-@constant
-def _filterbank() -> np.ndarray:
-    return triangles(mel_edges(BANDS, LOWEST, HIGHEST), FFT_SIZE)
+MEL = Analyser(
+    FFT_SIZE,
+    np.hamming(WINDOW),
+    PRE_EMPHASIS,
+    centred=True,  # Whatever offset is left, such as that of silence added to a recording with DC.
+    bank=triangles(mel_edges(BANDS, LOWEST, HIGHEST), FFT_SIZE),
+)
 
 
 @frame_track
 def mel_power(batch: Batch) -> Tensor:
     """After pre-emphasis and at the recording's own level; shape (frames, BANDS)."""
-    taper, filterbank = hamming(batch.device, WINDOW), _filterbank(batch.device)
-
-    def bands(windows: Tensor, _: slice) -> Tensor:
-        emphasised = windows[:, 1:].sub(windows[:, :-1], alpha=PRE_EMPHASIS)
-        # Whatever offset is left, such as that of silence added to a recording with DC.
-        emphasised -= emphasised.mean(1, keepdim=True)
-        return product(power_spectrum(emphasised.mul_(taper), FFT_SIZE), filterbank)
-
-    return batch.map_windows(bands, WINDOW + 1, batch.centres - 1, width=2 * FFT_SIZE)
+    return MEL.at(batch.samples, batch.centres - (WINDOW // 2 + 1))

@@ -17,6 +17,7 @@ LONG_FFT: Samples = 512
 SHORT_PERIODS = 2.4
 """Of the lowest pitch, in the window that decides voicing."""
 CENTRE_WINDOW: Samples = 80
+CENTRE_FFT: Samples = 128
 HARMONICS = 10
 COMB_SHARPNESS = 1.8
 STEPS_PER_OCTAVE = 48

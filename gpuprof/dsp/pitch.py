@@ -17,7 +17,7 @@ from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import constant, map_blocks
 from gpuprof.dsp.mel import mel_power
 from gpuprof.dsp.product import product
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import Analyser, window_energy
 from gpuprof.dsp.speech import speech_frames
 from gpuprof.dsp.viterbi import viterbi
 from gpuprof.units import HOP, Decibels, Hertz
@@ -67,10 +67,13 @@ def _decimated(batch: Batch) -> Tensor:
     ).flatten()
 
 
-def _tapered(windows: Tensor, taper: Tensor) -> Tensor:
-    """The middle of each window, less its mean."""
-    middle = windows.narrow(1, (windows.shape[1] - len(taper)) // 2, len(taper))
-    return (middle - middle.mean(1, keepdim=True)).mul_(taper)
+@lru_cache(maxsize=16)
+def _analysers(floor: Hertz, ceiling: Hertz) -> list[Analyser]:
+    """Of the long, the short and the centre window."""
+    own = design(floor, ceiling)
+    tapers = own.long_taper, own.short_taper, own.centre_taper
+    sizes = pefac.LONG_FFT, pefac.short_fft(len(own.short_taper)), pefac.CENTRE_FFT
+    return [Analyser(size, taper, centred=True) for size, taper in zip(sizes, tapers, strict=True)]
 
 
 def _highest_columns(values: Tensor) -> Tensor:
@@ -106,30 +109,29 @@ def _candidates(batch: Batch, settings: PitchSettings) -> tuple[Tensor, Tensor, 
     They are those of the short window, and of its centre against the whole of it.
     """
     layout, rows = speech_frames(batch)
-    grid, *tapers, comb, lags, smoothing, speech = (
+    grid, comb, lags, smoothing, speech = (
         _designed(batch.device, name, settings.floor, settings.ceiling)
-        for name in pefac.Design._fields
+        for name in ("grid", "comb", "lags", "smoothing", "speech")
     )
     average = statistics.mean(mel_power(batch)[rows], layout) @ smoothing
     strongest = (average / speech.clamp(min=EMPTY_BAND)).amax(1, keepdim=True)
     normaliser = speech / (average + EMPTY_BAND * strongest * speech + TINY)
     bonus = OCTAVE_BONUS * grid.log2().sub(math.log2(settings.floor))
-    length, taper_ratio = max(map(len, tapers)), tapers[1].square().sum() / tapers[2].square().sum()
+    analysers, signal = _analysers(settings.floor, settings.ceiling), _decimated(batch)
+    taper_ratio = float(np.divide(*(np.square(each.taper).sum() for each in analysers[1:])))
+    centres = (batch.centres[rows] - HOP) // pefac.DECIMATION
 
-    def analyse(windows: Tensor, block: slice) -> Tensor:
-        long, short, centre = (_tapered(windows, taper) for taper in tapers)
-        power = power_spectrum(long, pefac.LONG_FFT)
-        owner = layout.owner[block] if layout.total else rows.new_zeros(1)
-        combed = product(power.mul_(normaliser.index_select(0, owner)).sqrt_(), comb)
-        correlation = product(power_spectrum(short, pefac.short_fft(short.shape[1])), lags)
+    def analyse(block: slice) -> Tensor:
+        power, short, centre = (a.at(signal, centres[block] - len(a.taper) // 2) for a in analysers)
+        combed = product(power.mul_(normaliser.index_select(0, layout.owner[block])).sqrt_(), comb)
+        correlation = product(short, lags)
         energy = correlation[:, -1:] + TINY
-        near, far = (part.square_().sum(1, keepdim=True) + TINY for part in (centre, short))
+        near, far = (window_energy(each) + TINY for each in (centre, short))
         score = (correlation[:, :-1] / energy).clamp_(max=1).add_(bonus)
         score.addcdiv_(combed[:, :-1], combed[:, -1:] + TINY)
         return torch.cat([*_peaks(score), energy, near / far * taper_ratio], 1)
 
-    centres = (batch.centres[rows] - HOP) // pefac.DECIMATION
-    found = batch.map_windows(analyse, length, centres, _decimated(batch), pefac.LONG_FFT)
+    found = map_blocks(analyse, layout.total, pefac.LONG_FFT // 2, signal)
     score, step, energy = found.split(CANDIDATES, 1)
     octaves = (step - 1) / pefac.STEPS_PER_OCTAVE + math.log2(settings.floor)
     return score, octaves, 10 * energy.log10()

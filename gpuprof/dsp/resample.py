@@ -1,17 +1,20 @@
-"""Any sample rate to 16 kHz: a windowed sinc, applied as a matrix product."""
+"""Any sample rate to 16 kHz: a windowed sinc."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gpuprof.dsp.banks import kaiser_sincs
-from gpuprof.dsp.device import constant, map_blocks, to_device
+from gpuprof.dsp.device import CPU, constant, map_blocks, to_device
 from gpuprof.dsp.product import product
+from gpuprof.dsp.spectrum import fft_places, fft_turns
+from gpuprof.kernels.decimation import POINTS, decimation
 from gpuprof.units import SAMPLE_RATE, Samples
 
 # Flat to 7.6 kHz, the top of the mel bands, and 70 dB down where aliases would reach them.
@@ -21,6 +24,18 @@ KAISER_BETA = 7.0
 LONGEST_PERIOD: Samples = 2000
 """Every usual rate is exact. An odd one such as 44,101 Hz is rounded, by under 0.03%."""
 ROW_OUTPUTS = 32
+KEPT = 408
+"""Outputs of each of the kernel's transforms. The filter's length takes up the rest."""
+LARGEST_FACTOR = 6
+
+
+class _Plan(NamedTuple):
+    """Each `span` of inputs gives `outputs`, and begins `step` after the last."""
+
+    span: Samples
+    step: Samples
+    outputs: Samples
+    reach: Samples
 
 
 @lru_cache(maxsize=16)
@@ -39,16 +54,42 @@ def _design(rate: int) -> tuple[np.ndarray, Samples, Samples]:
     return np.concatenate(shifted).T, periods * step, reach
 
 
+def _factor(rate: int, samples: Tensor) -> int:
+    """For a whole multiple of 16 kHz on a CPU, where transforms beat the product; else 0."""
+    factor, rest = divmod(rate, SAMPLE_RATE)
+    return factor if samples.is_cpu and not rest and factor <= LARGEST_FACTOR else 0
+
+
+def _plan(rate: int, samples: Tensor) -> _Plan:
+    matrix, step, reach = _design(rate)
+    if factor := _factor(rate, samples):
+        return _Plan(factor * (KEPT + POINTS), 2 * KEPT * factor, 2 * KEPT, reach)
+    return _Plan(len(matrix), step, matrix.shape[1], reach)
+
+
 @constant
 def _filter(rate: int) -> np.ndarray:
     return _design(rate)[0]
 
 
+@constant
+def _responses(rate: int) -> np.ndarray:
+    taps, factor = _design(rate)[0][:, 0], rate // SAMPLE_RATE
+    phases = [np.fft.ifft(taps[phase::factor], POINTS) for phase in range(factor)]
+    return np.stack(phases).view(np.float64)
+
+
 def _convolve(samples: Tensor, rate: int) -> Tensor:
+    span, step, outputs, _ = _plan(rate, samples)
+    rows = samples.unfold(0, span, step)
+    if factor := _factor(rate, samples):
+        tables = _responses(CPU, rate), fft_turns(CPU, POINTS), fft_places(CPU, POINTS)
+        result = samples.new_empty(len(rows) * outputs)
+        decimation.launch(len(rows), samples, *tables, KEPT, result, factor=factor)
+        return result
     matrix = _filter(samples.device, rate)
-    rows = samples.unfold(0, len(matrix), _design(rate)[1])
     return map_blocks(
-        lambda block: product(rows[block].contiguous(), matrix), len(rows), len(matrix), samples
+        lambda block: product(rows[block].contiguous(), matrix), len(rows), span, samples
     ).flatten()
 
 
@@ -62,8 +103,7 @@ def resample_each(signal: Tensor, lengths: Sequence[int], rate: int) -> Sequence
     waveforms = signal.split(list(lengths))
     if rate == SAMPLE_RATE:
         return waveforms
-    matrix, step, reach = _design(rate)
-    span, outputs = matrix.shape
+    span, step, outputs, reach = _plan(rate, signal)
     counts = np.array(lengths)
     rows = -(-counts // step) + -(-span // step)
     # The ends are held, since a step down to zero would ring.
@@ -86,12 +126,11 @@ def resample_blocks(blocks: Iterable[Tensor], rate: int) -> Iterator[Tensor]:
     if rate == SAMPLE_RATE:
         yield from blocks
         return
-    matrix, step, reach = _design(rate)
-    span, outputs = matrix.shape
     pieces = (block for block in blocks if len(block))
     block = next(pieces, None)
     if block is None:
         return
+    span, step, outputs, reach = _plan(rate, block)
     pending, received, sent = block[:1].expand(reach), 0, 0
     while (following := next(pieces, None)) is not None:
         pending, received, block = torch.cat([pending, block]), received + len(block), following

@@ -16,7 +16,7 @@ from gpuprof.dsp.batch import Batch, shared
 from gpuprof.dsp.device import constant, is_gpu, to_device
 from gpuprof.dsp.product import product
 from gpuprof.dsp.ragged import Ragged
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import Analyser
 from gpuprof.dsp.speech import gain
 from gpuprof.units import Samples
 
@@ -64,6 +64,11 @@ def _recurrent(device: torch.device) -> nn.LSTM:
     return layer
 
 
+@cache
+def _analyser() -> Analyser:
+    return Analyser(FFT_SIZE, _weights()["stft_conv.weight"][0, 0].numpy())
+
+
 @shared
 def speech_probability(batch: Batch) -> tuple[Ragged, Tensor]:
     """The layout of the steps of 32 ms, and the probability that each is speech.
@@ -72,12 +77,13 @@ def speech_probability(batch: Batch) -> tuple[Ragged, Tensor]:
     """
     device = batch.device
     steps = Ragged(-(-batch.lengths // STEP), device)
-    level, taper = gain(batch)[steps.owner, None], _weight(device, "stft_conv.weight")[0, 0]
+    level = gain(batch)[steps.owner, None]
 
     def describe(windows: Tensor, block: slice) -> Tensor:
         mirrored = torch.cat([windows, windows[:, -CONTEXT - 1 : -1].flip(1)], 1)
-        spectra = power_spectrum(mirrored.unfold(1, FFT_SIZE, FFT_SIZE // 2) * taper, FFT_SIZE)
-        values = spectra.flatten(1).sqrt_().mul_(level[block])
+        halves = torch.arange(len(windows) * (SPECTRA + 1), device=device).view(-1, SPECTRA + 1)
+        spectra = _analyser().at(mirrored.view(-1), halves[:, :-1].flatten() * (FFT_SIZE // 2))
+        values = spectra.view(len(windows), -1).sqrt_().mul_(level[block])
         for layer in (_layer(device, number) for number in range(len(STRIDES))):
             values = product(values, layer[:-1]).add_(layer[-1]).relu_()
         return values

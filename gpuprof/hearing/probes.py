@@ -10,13 +10,14 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.mel import mel_power
 from gpuprof.dsp.rough_pitch import frame_pitch, usual_pitch
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import Analyser
 from gpuprof.dsp.speech import gain, speech_frames
 from gpuprof.units import SAMPLE_RATE, Hertz, Samples
 
 PROBES = 24
 WINDOW: Samples = 1024
 BIN: Hertz = SAMPLE_RATE / WINDOW
+POWER = Analyser(WINDOW, np.hanning(WINDOW), centred=True)
 TINY = 1e-12
 
 LINES = 2
@@ -49,11 +50,6 @@ class Character(NamedTuple):
     variation: Tensor
     upper_band: Tensor
     pitch: Tensor
-
-
-@constant
-def _hann() -> np.ndarray:
-    return np.hanning(WINDOW)
 
 
 @constant
@@ -90,8 +86,7 @@ def _rows(batch: Batch) -> Tensor:
 def _spectral_measures(windows: Tensor) -> Tensor:
     """Each window's power in two bands and in all, share beyond the lines, pitch and fits."""
     device = windows.device
-    windows -= windows.mean(1, keepdim=True)
-    power = power_spectrum(windows.mul_(_hann(device)), WINDOW)
+    power = POWER(windows)
     pitch = frame_pitch(power)
     bands = [_band(power, TELEPHONE_BAND), _band(power, UPPER_BAND)]
     total, kept = power.sum(1) + TINY, torch.ones_like(power)

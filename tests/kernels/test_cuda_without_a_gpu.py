@@ -55,8 +55,10 @@ def launches():
 
 def test_every_kernel_is_among_those_checked(launches):
     sources = {path.stem: path.read_text() for path in Path(launcher.__file__).parent.glob("*.py")}
-    defined = {name for name, text in sources.items() if re.search("^@kernel", text, re.M)}
-    assert {kernel.name for kernel, *_ in launches} == defined - {"quantise"}
+    defined = {
+        name for name, text in sources.items() if re.search("^@kernel(?!.*cpu_only)", text, re.M)
+    }
+    assert {kernel.name for kernel, *_ in launches} == defined
 
 
 def link(launches, card, cache):

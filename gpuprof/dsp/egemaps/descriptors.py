@@ -12,7 +12,7 @@ from gpuprof.dsp.egemaps.excerpt import Excerpt
 from gpuprof.dsp.egemaps.formants import FORMANTS, formants
 from gpuprof.dsp.egemaps.pitch import BIN, FFT_SIZE, gaussian, pitch
 from gpuprof.dsp.egemaps.spectral import spectral_descriptors
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import plain
 from gpuprof.dsp.voice.runs import runs
 from gpuprof.kernels.harmonic_levels import harmonic_levels
 from gpuprof.kernels.waveform_matching import LONGEST_RUN, waveform_matching
@@ -54,7 +54,7 @@ def _harmonics(excerpt: Excerpt, hops: Tensor, f0: Tensor, frequencies: Tensor) 
         harmonic_levels.launch(
             len(f0[block]),
             windows,
-            power_spectrum(windows, FFT_SIZE),
+            plain(FFT_SIZE)(windows),
             f0[block] / BIN,
             frequencies[block] / BIN,
             ratios,

@@ -20,7 +20,6 @@ LONG_WINDOW: Samples = 6 * HOP
 FULL_SCALE = 32768
 STEP_TOLERANCE = 0.01
 """Of a 16-bit step: more than taking the mean away and adding it back can move a sample."""
-BLOCK_WIDTH = 1024
 SPARE_HOPS = 7
 """After the last recording, so that a padded window can start at any hop."""
 
@@ -44,7 +43,7 @@ def shortened(layout: Ragged, rows: int) -> tuple[Ragged, Tensor]:
 
 
 class Excerpt:
-    """The hops of each recording that are analysed, end to end, read as they are needed.
+    """The hops of each recording that are analysed, end to end.
 
     A model's run from the first speech to the last, free of DC and at a standard level. Otherwise
     they are the whole recording, cut to 16 bits as openSMILE cuts it, which decides the spectrum
@@ -57,7 +56,6 @@ class Excerpt:
     """
 
     def __init__(self, batch: Batch, for_model: bool) -> None:
-        self._samples, self._cut = batch.samples, not for_model
         if for_model:
             layout, self.rows = batch.frames.select(scope(batch, True).frames)
         else:
@@ -70,19 +68,21 @@ class Excerpt:
         if for_model:
             means = batch.samples.view(-1, HOP).mean(1)[starts // HOP]
             offsets, scales = -statistics.mean(means, layout), gain(batch)
-        self.starts, self._offsets, self._scales = (
+        self.starts, offsets, scales = (
             torch.nn.functional.pad(values, (0, SPARE_HOPS))
             for values in (starts, offsets[layout.owner], scales[layout.owner])
         )
 
-    def _read(self, hops: Tensor | slice, length: Samples) -> Tensor:
-        samples = self._samples.unfold(0, length, 1).index_select(0, self.starts[hops])
-        samples.add_(self._offsets[hops, None]).mul_(self._scales[hops, None])
-        if self._cut:
-            # Toward zero. Torch's `trunc` takes twenty times as long as its `round`.
-            samples.sub_(samples.sign(), alpha=0.5 - STEP_TOLERANCE).round_()
-            samples *= 1 / (FULL_SCALE - 1)
-        return samples
+        def read(block: slice) -> Tensor:
+            samples = batch.samples.view(-1, HOP).index_select(0, self.starts[block] // HOP)
+            samples.add_(offsets[block, None]).mul_(scales[block, None])
+            if not for_model:
+                # Toward zero. Torch's `trunc` takes twenty times as long as its `round`.
+                samples.sub_(samples.sign(), alpha=0.5 - STEP_TOLERANCE).round_()
+                samples *= 1 / (FULL_SCALE - 1)
+            return samples
+
+        self._samples = map_blocks(read, len(self.starts), 2 * HOP, batch.samples).view(-1)
 
     def map_grid(
         self, compute: Callable[[Tensor], Tensor], grid: Grid, length: Samples, history: int = 0
@@ -96,20 +96,20 @@ class Excerpt:
 
         def of_block(block: slice) -> Tensor:
             before = min(block.start, history)
-            samples = self._read(slice(block.start - before, block.stop + length // HOP), HOP)
-            return compute(samples.view(-1).unfold(0, length, HOP))[before:]
+            return compute(windows[block.start - before : block.stop])[before:]
 
-        count = len(self.rows) + 1  # FFT libraries refuse an empty batch.
-        return map_blocks(of_block, count, BLOCK_WIDTH, self._samples).index_select(0, grid.hops)
+        windows, count = self._samples.unfold(0, length, HOP), len(self.rows) + 1
+        return map_blocks(of_block, count, length // 2, windows).index_select(0, grid.hops)
 
     def map_hops(
         self, compute: Callable[[Tensor, slice], Tensor], hops: Tensor, length: Samples
     ) -> Tensor:
         """As `Batch.map_windows`, for the windows that start at `hops`."""
         some = hops if len(hops) else hops.new_zeros(1)
+        windows = self._samples.unfold(0, length, HOP)
         return map_blocks(
-            lambda block: compute(self._read(some[block], length), block),
+            lambda block: compute(windows.index_select(0, some[block]), block),
             len(some),
-            BLOCK_WIDTH,
+            length,
             self._samples,
         )[: len(hops)]

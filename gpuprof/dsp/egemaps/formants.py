@@ -13,7 +13,7 @@ from gpuprof.dsp.device import constant
 from gpuprof.dsp.egemaps.excerpt import SHORT_WINDOW, Excerpt
 from gpuprof.dsp.egemaps.spectral import FFT_SIZE
 from gpuprof.dsp.product import product
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import plain
 from gpuprof.units import SAMPLE_RATE, Hertz
 
 RATE = 11_000
@@ -26,7 +26,7 @@ RANGE: tuple[Hertz, Hertz] = (50.0, 5450.0)
 
 @constant
 def _taper_and_resample() -> np.ndarray:
-    """Shape (SHORT_WINDOW, LAG_FFT_SIZE).
+    """Shape (SHORT_WINDOW, LENGTH).
 
     The frame is centred in its FFT; the lowest `LENGTH` / 2 bins, with the first counted twice,
     are summed at the new rate from the start of the padding. So the model sees 14 of the 20 ms,
@@ -36,8 +36,7 @@ def _taper_and_resample() -> np.ndarray:
     targets = np.arange(LENGTH) * SAMPLE_RATE / RATE
     turns = 2j * np.pi * np.arange(LENGTH // 2) / FFT_SIZE
     matrix = (np.exp(-np.outer(sources, turns)) @ np.exp(np.outer(turns, targets))).real
-    matrix *= np.hamming(SHORT_WINDOW)[:, None] * 2 / FFT_SIZE
-    return np.pad(matrix, ((0, 0), (0, LAG_FFT_SIZE - LENGTH)))
+    return matrix * np.hamming(SHORT_WINDOW)[:, None] * 2 / FFT_SIZE
 
 
 @constant
@@ -63,7 +62,7 @@ def formants(excerpt: Excerpt, hops: Tensor, kernels: str) -> tuple[Tensor, Tens
     to_lags = _power_to_lags(hops.device, dtype=torch.float64)
     lags = excerpt.map_hops(
         lambda windows, _: (
-            power_spectrum(product(windows, resample), LAG_FFT_SIZE).double() @ to_lags
+            plain(LAG_FFT_SIZE, LENGTH)(product(windows, resample)).double() @ to_lags
         ),
         hops,
         SHORT_WINDOW,

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gpuprof.dsp.device import constant, to_device
 from gpuprof.dsp.egemaps.excerpt import LONG_WINDOW, Excerpt
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import Analyser, window_energy
 from gpuprof.kernels.subharmonic_path import CHUNK, OVERLAP, subharmonic_path
 from gpuprof.kernels.subharmonic_peaks import (
     CANDIDATES,
@@ -27,12 +27,13 @@ RANGE: tuple[Hertz, Hertz] = (55.0, 1000.0)
 QUIETEST_VOICED = 0.001
 """RMS of the tapered frame."""
 
+POWER = Analyser(FFT_SIZE, np.exp(-0.5 * (np.linspace(-1, 1, LONG_WINDOW) / WINDOW_SIGMA) ** 2))
+
 
 @constant
 def gaussian() -> np.ndarray:
     """The taper, padded to `FFT_SIZE`."""
-    taper = np.exp(-0.5 * (np.linspace(-1, 1, LONG_WINDOW) / WINDOW_SIGMA) ** 2)
-    return np.pad(taper, (0, FFT_SIZE - LONG_WINDOW))
+    return np.pad(POWER.taper, (0, FFT_SIZE - LONG_WINDOW))
 
 
 def _knots() -> np.ndarray:
@@ -82,20 +83,19 @@ def candidates(excerpt: Excerpt) -> tuple[Tensor, Tensor, Tensor]:
 
     def search(windows: Tensor) -> Tensor:
         device = windows.device
-        tapered = windows * gaussian(device)
-        peaks = tapered.new_empty((len(tapered), 2 * CANDIDATES))
+        power, peaks = POWER(windows), windows.new_empty((len(windows), 2 * CANDIDATES))
         subharmonic_peaks.launch(
             len(peaks),
-            power_spectrum(tapered, FFT_SIZE),
+            power,
             _spline_elimination(device),
             _spline_rows(device),
             _spline_weights(device),
             _harmonic_shifts(device),
             peaks,
         )
-        return torch.column_stack([peaks, torch.linalg.vector_norm(tapered, dim=1)])
+        return torch.column_stack([peaks, window_energy(power).sqrt_()])
 
-    found = excerpt.map_grid(search, excerpt.long, FFT_SIZE)
+    found = excerpt.map_grid(search, excerpt.long, LONG_WINDOW)
     points, voicing, norm = found.split(CANDIDATES, dim=1)
     frequencies = AXIS_START * torch.exp2(points * (OCTAVES / (POINTS - 1)))
     in_range = (frequencies >= RANGE[0]) & (frequencies <= RANGE[1])

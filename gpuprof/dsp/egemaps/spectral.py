@@ -8,7 +8,7 @@ from gpuprof.dsp.banks import cosines, mel_edges
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.egemaps.excerpt import FULL_SCALE, SHORT_WINDOW, Excerpt
 from gpuprof.dsp.product import product
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import Analyser
 from gpuprof.units import SAMPLE_RATE, Hertz
 
 FFT_SIZE = 512
@@ -21,6 +21,7 @@ LIFTER = 22
 LOUDNESS_EXPONENT = 0.33
 BAND_FLOOR = (FULL_SCALE - 1) ** -2.0
 BIN_FLOOR = 1e-14
+POWER = Analyser(FFT_SIZE, np.hamming(SHORT_WINDOW))
 
 # Columns of the result.
 LOUDNESS, ALPHA_RATIO, HAMMARBERG, LOW_SLOPE, HIGH_SLOPE, FLUX, MFCC = range(7)
@@ -29,11 +30,6 @@ LOUDNESS, ALPHA_RATIO, HAMMARBERG, LOW_SLOPE, HIGH_SLOPE, FLUX, MFCC = range(7)
 def _band_edges() -> np.ndarray:
     """Hz, evenly spaced in mel; shape (BANDS + 2,)."""
     return mel_edges(BANDS, LOWEST, SAMPLE_RATE / 2)
-
-
-@constant
-def _taper() -> np.ndarray:
-    return np.pad(np.hamming(SHORT_WINDOW), (0, FFT_SIZE - SHORT_WINDOW))
 
 
 @constant
@@ -87,7 +83,7 @@ def spectral_descriptors(excerpt: Excerpt) -> tuple[Tensor, Tensor]:
 
     def describe(windows: Tensor) -> Tensor:
         device = windows.device
-        power = power_spectrum(windows * _taper(device), FFT_SIZE)
+        power = POWER(windows)
         magnitude = power[:, :AT_5000].sqrt()
         flux = torch.linalg.vector_norm(magnitude - magnitude.roll(1, 0), dim=1) / AT_5000**0.5
         bands = product(power, _band_weights(device))
@@ -100,10 +96,10 @@ def spectral_descriptors(excerpt: Excerpt) -> tuple[Tensor, Tensor]:
             power[:, : AT_1500 + 1].clamp(min=BIN_FLOOR).log_() @ _slope_weights(device),
             flux,
             levels @ _liftered_cosines(device),
-            torch.linalg.vector_norm(windows[:, :SHORT_WINDOW], dim=1),
+            torch.linalg.vector_norm(windows, dim=1),
         ]
         return torch.column_stack(columns)
 
-    values = excerpt.map_grid(describe, excerpt.short, FFT_SIZE, history=1)
+    values = excerpt.map_grid(describe, excerpt.short, SHORT_WINDOW, history=1)
     values[:, FLUX] *= excerpt.short.layout.position > 0
     return values[:, :-1], values[:, -1].square() / SHORT_WINDOW

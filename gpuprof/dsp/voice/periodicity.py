@@ -3,6 +3,8 @@
 The exact spans of windows, which neither paper nor manual gives, were found by comparing outputs.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +12,7 @@ from torch import Tensor
 from gpuprof.conf.voice import VoiceSettings
 from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import constant
-from gpuprof.dsp.spectrum import padded_rows
+from gpuprof.dsp.spectrum import Analyser
 from gpuprof.dsp.viterbi import viterbi
 from gpuprof.dsp.voice.frames import frame_centres, scope
 from gpuprof.kernels.correlation_peaks import (
@@ -55,6 +57,11 @@ def _window_correction(length: Samples, lags: int) -> np.ndarray:
     return own[0] / own[:lags]
 
 
+@lru_cache(maxsize=16)
+def _analyser(length: Samples, lags: int) -> Analyser:
+    return Analyser(1 << (length + lags).bit_length(), _hann(length), lags=lags)
+
+
 def best_peaks(correlations: Tensor, count: int, threshold: float, octave_cost: float) -> Tensor:
     """Lags and heights of the best peaks in each frame; shape (2, frames, count)."""
     peaks = correlations.new_empty((2, len(correlations), count))
@@ -84,24 +91,20 @@ def autocorrelation_pitch(batch: Batch, settings: VoiceSettings, trimmed: bool =
     longest = int(SAMPLE_RATE / settings.floor)
     length = 2 * (int(PERIODS_PER_WINDOW * SAMPLE_RATE / settings.floor) // 2 - 1)
     lags = length // PERIODS_PER_WINDOW + 2 + SINC_DEPTH
-    size = 1 << (length + lags).bit_length()
-    window, correction = (
-        _window(batch.device, length),
-        _window_correction(batch.device, length, lags),
-    )
+    analyser, inner = _analyser(length, lags), longest // 2 + 1
+    window = _middle(_window(batch.device, length)[None], inner)
+    correction = _window_correction(batch.device, length, lags)
 
     def candidates(frames: Tensor, _: slice) -> Tensor:
         frames -= _middle(frames, longest).mean(1, keepdim=True)
-        frames *= window
-        peak = _middle(frames, longest // 2 + 1).abs().amax(1, keepdim=True)
-        spectrum = torch.fft.rfft(padded_rows(frames, size), size)
-        correlations = torch.fft.irfft(spectrum.mul_(spectrum.conj()), size)[: len(frames)]
-        correlations = (correlations[:, :lags] * correction).div_(correlations[:, :1])
+        peak = (_middle(frames, inner) * window).abs_().amax(1, keepdim=True)
+        correlations = analyser(frames)
+        correlations = (correlations * correction).div_(correlations[:, :1])
         found = best_peaks(correlations, VOICED_CANDIDATES, VOICING_THRESHOLD / 2, OCTAVE_COST)
         return torch.cat([*found, peak], 1)
 
     centres, analysed = pitch_centres(batch, settings, trimmed)
-    found = batch.map_windows(candidates, length, centres, width=2 * size)
+    found = batch.map_windows(candidates, length, centres)
     periods, heights, peak = found.split(VOICED_CANDIDATES, 1)
     level = peak / scope(batch, trimmed).peak[:, None]
     unvoiced = _unvoiced_strength(level, SILENCE_THRESHOLD, VOICING_THRESHOLD)

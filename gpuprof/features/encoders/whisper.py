@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch.nn import functional
 from gpuprof.dsp.banks import slaney_filters
 from gpuprof.dsp.device import constant
 from gpuprof.dsp.mel import HIGHEST
-from gpuprof.dsp.spectrum import power_spectrum
+from gpuprof.dsp.spectrum import Analyser
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import WEIGHTS
 from gpuprof.features.encoders.linear import Int8Linear, Linear, half_precision
@@ -22,10 +23,7 @@ WINDOW: Samples = 400
 POWER_FLOOR = 1e-7
 """Whisper's floor of 80 dB under the loudest band, for speech at the level that we give it."""
 
-
-@constant
-def _hann() -> Tensor:
-    return torch.hann_window(WINDOW)
+POWER = Analyser(WINDOW, np.hanning(WINDOW + 1)[:-1])
 
 
 @constant
@@ -38,7 +36,7 @@ def _filterbank(bands: int) -> Tensor:
 
 def log_mel(windows: Tensor, bands: int) -> Tensor:
     """From shape (..., WINDOW) to (..., bands), scaled as Whisper expects."""
-    power = power_spectrum(windows * _hann(windows.device), WINDOW)
+    power = POWER(windows.flatten(0, -2)).unflatten(0, windows.shape[:-1])
     mel = power @ _filterbank(windows.device, bands)
     return mel.clamp_(min=POWER_FLOOR).log10_().add_(4).div_(4)
 
