@@ -4,7 +4,7 @@ import math
 
 from numpy import float32
 
-from gpuprof.kernels.lanes import Array, Body, Scratch, Value, any_lane, where
+from gpuprof.kernels.lanes import Array, Body, Scratch, Value, any_lane, fetch, where
 from gpuprof.kernels.launcher import device_function, kernel
 
 POINTS = 513
@@ -53,7 +53,7 @@ def subharmonic_peaks(scratch: Scratch) -> Body:
     """One item a frame.
 
     Args of the body:
-        power: shape (frames, POINTS).
+        power: `POINTS` bins of each frame, end to end.
         elimination: for each bin, 1 / the distance to the next, then the weights of the change of
             slope, of the previous row and of the next curvature; shape (POINTS, 4).
         below: the bin under each point of the logarithmic axis.
@@ -76,8 +76,9 @@ def subharmonic_peaks(scratch: Scratch) -> Body:
         axis, decay = scratch(PADDED, float32), scratch(HARMONICS, float32)
         heights, places = scratch(CANDIDATES, float32), scratch(CANDIDATES, float32)
         scores = scratch(CANDIDATES, float32)
+        fetch(power, frame * POINTS, POINTS, spectrum)
         for k in range(POINTS):
-            spectrum[k] = math.sqrt(power[frame, k])
+            spectrum[k] = math.sqrt(spectrum[k])
         zero = min(spectrum[0], float32(0))
         spectrum[POINTS] = zero
         _keep_near_peaks(spectrum, work, zero)
@@ -95,10 +96,11 @@ def subharmonic_peaks(scratch: Scratch) -> Body:
             decay[harmonic] = decay[harmonic - 1] * float32(HARMONIC_DECAY)
         total = zero
         for point in range(POINTS):
-            value = axis[point]
-            for harmonic in range(1, HARMONICS):
+            value, others = axis[point], zero  # Two sums, so that neither waits for itself.
+            for harmonic in range(1, HARMONICS, 2):
                 value += axis[point + shifts[harmonic]] * decay[harmonic]
-            axis[point] = value
+                others += axis[point + shifts[harmonic + 1]] * decay[harmonic + 1]
+            axis[point] = value = value + others
             total += value
 
         for rank in range(CANDIDATES):

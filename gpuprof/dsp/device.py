@@ -12,7 +12,7 @@ from gpuprof.kernels.threads import spread
 
 CPU = torch.device("cpu")
 
-CPU_BLOCK_VALUES = 1 << 18
+CPU_BLOCK_VALUES = 1 << 19
 CUDA_BLOCK_VALUES = 1 << 27
 CARD_BYTES_PER_BLOCK_VALUE = 256
 """A smaller card gets smaller blocks, so that temporaries take a like share of it."""

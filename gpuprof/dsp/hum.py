@@ -31,6 +31,7 @@ FLOOR_FRAMES, FLOOR_RANK = 6, 3
 """A band's floor is the third lowest of its means over 60 ms."""
 TONE_BANDS = int((band_centres() < HIGHEST).sum())
 SILENCE_SAMPLES: Samples = 64
+FINE: Samples = 32
 
 
 class Chunks(NamedTuple):
@@ -151,11 +152,14 @@ def _subtract(batch: Batch, chunks: Chunks, tones: Tensor) -> None:
     def subtract(samples: Tensor, block: slice) -> Tensor:
         turns = turn[own[block]]
         phases = phase[own[block]] + (turns.double() * elapsed[block, None] % (2 * np.pi)).float()
-        waves = torch.addcmul(phases[..., None], turns[..., None], times).cos_()
-        hum = (amplitude[own[block], None] @ waves)[:, 0] / level[block]
+        # The cosine of a sum, so that each stretch of `FINE` samples shares one set of waves.
+        coarse = torch.addcmul(phases[:, None], turns[:, None], times[::FINE, None])
+        fine, sizes = turns[..., None] * times[:FINE], amplitude[own[block], None]
+        hum = (sizes * coarse.cos()) @ fine.cos() - (sizes * coarse.sin()) @ fine.sin()
+        hum = hum.flatten(1) / level[block]
         live = samples.unflatten(1, (-1, SILENCE_SAMPLES)).std(2) * level[block] > SILENT
         return samples - hum * live.repeat_interleave(SILENCE_SAMPLES, 1)
 
     starts = batch.host_starts[owner] + position * STEP
     stops = np.minimum(starts + STEP, (batch.host_starts + batch.lengths)[owner])
-    batch.rewrite(starts, stops, STEP, subtract, tones.shape[1] * STEP)
+    batch.rewrite(starts, stops, STEP, subtract, 2 * STEP)

@@ -51,15 +51,23 @@ class Ragged:
     @cached_property
     def position(self) -> Tensor:
         """The index of each row within its recording."""
-        return torch.arange(self.total, device=self.device) - self.offsets[self.owner]
+        return self._rows - self.offsets.index_select(0, self.owner)
 
     def shifted(self, steps: int, rows: Tensor | None = None) -> Tensor:
         """The row `steps` after each row (or each of `rows`), held at its recording's ends."""
         if rows is None:
-            rows, owner = torch.arange(self.total, device=self.device), self.owner
-        else:
-            owner = self.owner[rows]
-        return (rows + steps).clamp(self.offsets[owner], self.offsets[owner + 1] - 1)
+            return (self._rows + steps).clamp_(*self._ends)
+        return (rows + steps).clamp_(*(ends[rows] for ends in self._ends))
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        return torch.arange(self.total, device=self.device)
+
+    @cached_property
+    def _ends(self) -> tuple[Tensor, Tensor]:
+        """The first and the last row of each row's recording."""
+        first = self._rows - self.position
+        return first, first + self.counts.index_select(0, self.owner) - 1
 
     def around(
         self, values: Tensor, radius: int, outside: float, reduce: Callable[[Tensor], Tensor]
@@ -70,11 +78,11 @@ class Ragged:
             values: shape (rows, ...).
             reduce: takes neighbourhoods of shape (any, ..., 2 * radius + 1); drops the last axis.
         """
-        rows = torch.arange(self.total, device=self.device) + self.owner * radius
+        rows = self._rows.add(self.owner, alpha=radius)
         length = self.total + (len(self) + 2) * radius + 1
         line = values.new_full((length, *values.shape[1:]), outside)
-        line[rows + radius] = values
-        return reduce(line.unfold(0, 2 * radius + 1, 1))[rows]
+        line[radius:].index_copy_(0, rows, values)
+        return reduce(line.unfold(0, 2 * radius + 1, 1)).index_select(0, rows)
 
     def select(self, mask: Tensor) -> tuple["Ragged", Tensor]:
         """The layout and indices of the rows where `mask` holds. Waits for the device."""

@@ -86,7 +86,7 @@ def candidates(excerpt: Excerpt) -> tuple[Tensor, Tensor, Tensor]:
         power, peaks = POWER(windows), windows.new_empty((len(windows), 2 * CANDIDATES))
         subharmonic_peaks.launch(
             len(peaks),
-            power,
+            power.view(-1),
             _spline_elimination(device),
             _spline_rows(device),
             _spline_weights(device),
