@@ -7,7 +7,7 @@ import argparse
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,9 +22,11 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import gpuprof
+from gpuprof import functional
 from gpuprof.benchmarks import material, praat
 from gpuprof.benchmarks.clips import cpu_batches
 from gpuprof.benchmarks.egemaps import smile
+from gpuprof.benchmarks.phonetics import praat_cpps
 from gpuprof.benchmarks.timing import Rate, hardware, print_table, rate
 from gpuprof.benchmarks.voice import our_perturbation, their_perturbation
 from gpuprof.conf.schema import FeatureSettings
@@ -33,8 +35,9 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.formants import formants
 from gpuprof.dsp.mfcc import CEPSTRA, mfcc
 from gpuprof.dsp.pitch import pitch
-from gpuprof.dsp.resample import resample
+from gpuprof.dsp.resample import KAISER_BETA, ROLLOFF, ZERO_CROSSINGS
 from gpuprof.dsp.speech import speech_frames
+from gpuprof.dsp.voice.cepstrum import cepstral_prominence
 from gpuprof.engine.loading import DEFAULT_UBM
 from gpuprof.features.ubm import Ubm
 from gpuprof.features.voice import hnr_statistics
@@ -42,7 +45,8 @@ from gpuprof.models.store import load_extractor
 from gpuprof.reference.kalluri import analyse, mixture
 from gpuprof.units import HOP, SAMPLE_RATE
 
-MEASURES = "pitch formants mfcc perturbation hnr resampling ubm roots kalluri egemaps jaid"
+MEASURES = "pitch formants mfcc lpc cpps perturbation hnr resampling ubm roots all_roots"
+MEASURES += " kalluri egemaps jaid"
 CORPUS_SECONDS = 1800.0
 SLOW_STRIDE = 8
 """The reference and `np.roots` get every eighth clip or frame."""
@@ -85,19 +89,25 @@ class Races:
         yield "Praat", self._each(lambda sound: sound.to_formant_burg(0.01), self.sounds)
 
     def mfcc(self) -> Race:
-        """Ours includes speech detection and two orders of deltas; the peers', the deltas."""
-        yield self._ours(mfcc)
+        """Clip by clip, with the same frames, bands and coefficients."""
+        yield "gpuprof", self._each(functional.mfcc, self.tensors)
         framing: dict[str, Any] = {"n_fft": mel.FFT_SIZE, "win_length": mel.WINDOW}
         framing |= {"hop_length": HOP, "n_mels": mel.BANDS}
+        theirs = partial(librosa.feature.mfcc, sr=SAMPLE_RATE, n_mfcc=CEPSTRA, **framing)
+        yield "librosa", self._each(lambda clip: theirs(y=clip), self.clips)
         transform = torchaudio.transforms.MFCC(SAMPLE_RATE, CEPSTRA, melkwargs=framing)
-        deltas = torchaudio.functional.compute_deltas
+        yield "torchaudio", self._each(transform, self.tensors)
 
-        def with_librosa(clip: np.ndarray) -> object:
-            cepstra = librosa.feature.mfcc(y=clip, sr=SAMPLE_RATE, n_mfcc=CEPSTRA, **framing)
-            return [librosa.feature.delta(cepstra, width=5, order=order) for order in (1, 2)]
+    def lpc(self) -> Race:
+        """Order 18 of 25 ms frames. librosa's method is Burg's, and torchaudio has none."""
+        frames = [functional.frame(x) * torch.hamming_window(mel.WINDOW) for x in self.tensors]
+        yield "gpuprof", self._each(lambda own: functional.lpc(own, 18), frames)
+        yield "librosa", self._each(lambda own: librosa.lpc(own.numpy(), order=18), frames)
 
-        yield "librosa", self._each(with_librosa, self.clips)
-        yield "torchaudio", self._each(lambda x: deltas(deltas(transform(x))), self.tensors)
+    def cpps(self) -> Race:
+        yield self._ours(cepstral_prominence)
+        seconds = material.duration(self.clips[::SLOW_STRIDE])
+        yield "Praat", rate(lambda: [*map(praat_cpps, self.sounds[::SLOW_STRIDE])], seconds)
 
     def perturbation(self) -> Race:
         yield self._ours(our_perturbation)
@@ -111,9 +121,12 @@ class Races:
         """From 48 kHz. torchaudio's default filter is an eighth as long as ours."""
         waveforms = [clip.repeat_interleave(3) for clip in self.tensors]
         rates: dict[str, Any] = {"orig_sr": 48_000, "target_sr": SAMPLE_RATE}
-        yield "gpuprof", self._each(lambda x: resample(x, 48_000), waveforms)
+        yield "gpuprof", self._each(lambda x: functional.resample(x, 48_000), waveforms)
         yield "librosa", self._each(lambda x: librosa.resample(x.numpy(), **rates), waveforms)
         yield "torchaudio", self._each(torchaudio.transforms.Resample(48_000), waveforms)
+        same = ("sinc_interp_kaiser", ZERO_CROSSINGS, ROLLOFF, KAISER_BETA)
+        transform = torchaudio.transforms.Resample(48_000, SAMPLE_RATE, *same)
+        yield "torchaudio, with our filter", self._each(transform, waveforms)
 
     def ubm(self) -> Race:
         """In frames a second, for each step of EM, both in float32."""
@@ -140,6 +153,11 @@ class Races:
     def roots(self) -> Race:
         """In order-80 frames a second."""
         yield "gpuprof", rate(lambda: lpc.roots(self._coefficients), len(self._coefficients))
+        yield "`np.roots`", self._numpy_roots(1)
+
+    def all_roots(self) -> Race:
+        whole = torch.nn.functional.pad(self._coefficients, (1, 0), value=1.0)
+        yield "gpuprof", rate(lambda: functional.roots(whole), len(whole))
         yield "`np.roots`", self._numpy_roots(1)
 
     def kalluri(self) -> Race:

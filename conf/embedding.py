@@ -9,9 +9,9 @@ from gpuprof.conf.streams import require
 class EmbeddingSettings:
     # A Hugging Face name, or a folder with config.json and model.safetensors.
     encoder: str = "openai/whisper-small"
-    # Filled in on first use, so that a model keeps to the weights that it was trained with.
+    # The encoder's commit. It is filled in on first use, so a model keeps to its own weights.
     revision: str | None = None
-    # Counted from 1. Null takes those from a quarter of the encoder's depth to just past half.
+    # The layers to pool, from 1. Null takes from a quarter of the depth to just past half.
     layers: list[int] | None = None
     # Whisper's layers after this one get the mean of each two tokens, and so take half the time.
     merge_after: int | None = None

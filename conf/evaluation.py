@@ -23,6 +23,7 @@ ANALYSES = (
 
 @dataclass
 class AnalysisSettings:
+    # The analyses that a report holds, such as duration, conditions or selectors.
     run: list[str] = field(default_factory=lambda: ["labels", "subgroups"])
     # Labels by which errors are broken down; by default those that have a few values.
     by: list[str] | None = None
@@ -30,6 +31,7 @@ class AnalysisSettings:
     paper: str | None = None
     # Seconds of speech kept of each test recording.
     durations: list[float] = field(default_factory=lambda: [0.25, 0.5, 1.0, 1.5, 2.0, 3.0])
+    # The selection thresholds that the analysis of that name tries.
     thresholds: list[float] = field(default_factory=lambda: [0.0, 0.005, 0.01, 0.02])
     # The stored model, by name or folder, whose UBM `foreign_ubm` tries.
     ubm: str = "classic"
@@ -53,8 +55,10 @@ class AnalysisSettings:
 
 @dataclass
 class EvaluationSettings:
-    # Null takes the corpus's own split, or five folds where it has none.
+    # Folds by speaker. Null takes the corpus's own split, or five folds where it has none.
     folds: int | None = None
     analyses: AnalysisSettings = field(default_factory=AnalysisSettings)
+    # Keeps features on disk for the next training or experiment.
     cache: bool = True
+    # The size of that cache.
     cache_gigabytes: float = 10.0

@@ -9,6 +9,7 @@ MOST_LANDMARKS = 16_384
 
 @dataclass
 class FusionSettings:
+    # The streams that the fusion system learns from.
     streams: list[str] = field(
         default_factory=lambda: ["formants", "harmonics", "fstats", "embedding"]
     )

@@ -6,7 +6,7 @@ import difflib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -40,10 +40,10 @@ def configure(
 ) -> Config:
     """`load_config` with Python values too. `features` is a feature set or a list of streams."""
     words = [overrides] if isinstance(overrides, str) else list(overrides)
-    words += [f"{key}={_as_word(value)}" for key, value in (settings or {}).items()]
+    words += [f"{key}={as_word(value)}" for key, value in (settings or {}).items()]
     if features is not None:
         key = "features" if isinstance(features, str) else "features.streams"
-        words.append(f"{key}={_as_word(features)}")
+        words.append(f"{key}={as_word(features)}")
     # Hydra is slow to import, and its files add nothing to the defaults but the system's.
     config = load_config(words) if words or training else Config()
     if config.tier is not None and not config.segments:
@@ -57,10 +57,10 @@ def configure(
     return config
 
 
-def _as_word(value: Any) -> str:
+def as_word(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_as_word, value))}]"
-    return "null" if value is None else str(value)
+        return f"[{','.join(map(as_word, value))}]"
+    return "null" if value is None else str(value).lower() if type(value) is bool else str(value)
 
 
 @lru_cache(maxsize=64)
@@ -122,7 +122,7 @@ def to_config(composed: "DictConfig") -> Config:
 
 def check_keys(overrides: Sequence[str]) -> None:
     """Refuses a key or a group's option that does not exist, and suggests the nearest."""
-    keys = [*GROUPS, *_keys(Config())]
+    keys = all_keys()
     for override in overrides:
         key, _, value = override.lstrip("+~").partition("=")
         if key in GROUPS:
@@ -140,17 +140,23 @@ def check_keys(overrides: Sequence[str]) -> None:
             raise UsageError(f"unknown setting {key!r}{hint}")
 
 
+@cache
+def all_keys() -> list[str]:
+    """Of groups, sections and settings."""
+
+    def within(section: Any, prefix: str) -> Iterator[str]:
+        for name, value in vars(section).items():
+            yield prefix + name
+            if dataclasses.is_dataclass(value):
+                yield from within(value, f"{prefix}{name}.")
+
+    return [*GROUPS, *within(Config(), "")]
+
+
 def suggest(word: str, known: Sequence[str]) -> str:
     """The end of a sentence about an unknown word."""
     nearest = difflib.get_close_matches(word.lower(), known, n=1)
     return f". Did you mean {nearest[0]}?" if nearest else "."
-
-
-def _keys(settings: Any, prefix: str = "") -> Iterator[str]:
-    for name, value in vars(settings).items():
-        yield prefix + name
-        if dataclasses.is_dataclass(value):
-            yield from _keys(value, f"{prefix}{name}.")
 
 
 def _explain(error: Exception, overrides: Sequence[str]) -> str:

@@ -14,9 +14,11 @@ WINDOW_SECONDS = (0.01, 86_400)
 
 @dataclass
 class RunSettings:
-    # auto, cpu, cuda, cuda:N, or all for every GPU of the node.
+    # Where to compute: auto, cpu, cuda, cuda:N, or all for every GPU of the node.
     device: str = "auto"
+    # fused, or torch to run Levinson-Durbin and root finding as plain batched torch.
     kernels: str = "fused"
+    # Decides the folds and every random choice of training.
     seed: int = 0
     # Cores to use; by default as many as torch does.
     workers: int | None = None
@@ -32,13 +34,15 @@ class RunSettings:
     match: str = "auto"
     # Lets a manifest name files outside its own store, such as s3:// URLs in a local one.
     allow_urls: bool = False
-    # An RTTM or TextGrid file, or a folder of them, that cuts the recordings, and the tier to take.
+    # An RTTM or TextGrid file, or a folder of them, that cuts the recordings.
     segments: str | None = None
+    # The TextGrid tier that cuts the recordings.
     tier: str | None = None
     # What one row of the output is: a recording, channel, window, voice or turn.
     rows: str = "recording"
-    # With rows=window: seconds in each, by default 3; and from one start to the next.
+    # With rows=window: seconds in each, by default 3.
     window: float | None = None
+    # With rows=window: seconds from one start to the next; by default the window.
     hop: float | None = None
     # The labels to learn besides gender; by default every numeric column that is no bookkeeping.
     # One that holds text is a set of classes.
@@ -49,6 +53,7 @@ class RunSettings:
     pool: str | None = None
     # i/n runs the i-th of n runs of consecutive rows, counting from 0.
     shard: str | None = None
+    # local, or ray to run on the Ray cluster that RAY_ADDRESS names.
     engine: str = "local"
     # Computes a finished output again, and keeps no copy of the one it replaces.
     overwrite: bool = False

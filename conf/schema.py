@@ -13,10 +13,9 @@ from gpuprof.conf.voice import VoiceSettings
 
 @dataclass
 class FeatureSettings:
-    """`streams` is what `extract` writes. A system names the streams that it trains on."""
-
+    # The streams to extract, as a list; features=NAME sets it.
     streams: list[str] = field(default_factory=lambda: ["formants", "harmonics", "fstats"])
-    # Streams that copy a standard then ignore the recording's level and its surrounding silence.
+    # True makes streams that copy a standard ignore the level and the surrounding silence.
     for_model: bool = False
     # Silences music, animals and machines, and refuses a recording that has nothing else. Null
     # means no, but in training it means yes unless the corpus is of other sounds, such as vowels.

@@ -22,7 +22,9 @@ def _check_all_pole(key: str, order: int, window: float, peaks: int) -> None:
 
 @dataclass
 class PitchSettings:
+    # The lowest pitch that is searched, in Hz.
     floor: float = 60.0
+    # The highest pitch that is searched, in Hz.
     ceiling: float = 600.0
 
     def __post_init__(self) -> None:
@@ -35,7 +37,9 @@ class PitchSettings:
 
 @dataclass
 class FormantSettings:
+    # The order of the all-pole model that formants are read from.
     order: int = 18
+    # Its window, in seconds.
     window: float = 0.02
     # False gives the paper's bare reading: the four lowest poles, whatever their bandwidth.
     tracking: bool = True
@@ -46,9 +50,11 @@ class FormantSettings:
 
 @dataclass
 class HarmonicSettings:
+    # The order of the all-pole model that harmonics are read from.
     order: int = 80
+    # Its window, in seconds.
     window: float = 0.06
-    # At most order / 2 peaks exist, and a lower order gives only that many.
+    # How many peaks to describe. A model has at most half as many as its order.
     peaks: int = 30
 
     def __post_init__(self) -> None:
@@ -58,7 +64,9 @@ class HarmonicSettings:
 
 @dataclass
 class FstatsSettings:
+    # Gaussians in the universal background model (UBM) that training fits.
     components: int = 256
+    # Steps of EM for that model.
     iterations: int = 20
     # EM sees an even sample of the training speech, of at most this many frames.
     training_frames: int = 500_000

@@ -25,19 +25,23 @@ def _require_within(key: str, value: float | None, least: float, most: float = i
 
 @dataclass
 class SvrSettings:
-    # C and epsilon mean what they do in scikit-learn. Null leaves them to the system.
+    # The SVR's C, as in scikit-learn. Null leaves it to the system.
     C: float | None = None
+    # The SVR's epsilon, as in scikit-learn. Null leaves it to the system.
     epsilon: float | None = None
-    # Null gives each member its own kernel.
+    # linear, poly or rbf. Null gives each member its own kernel.
     kernel: str | None = None
-    # A multiple of scikit-learn's "scale", 1 / (features * variance).
+    # The kernel's gamma, as a multiple of scikit-learn's "scale", 1 / (features * variance).
     gamma: float = 1.0
+    # The degree of a poly kernel.
     degree: int = 3
     # Folds by speaker within the training data: they choose C and calibrate the model.
     folds: int = 5
+    # What fits SVRs: auto, sklearn or cuml.
     backend: str = "auto"
-    # A fit on more rows than this uses a Nystrom approximation with `landmarks` rows.
+    # A fit on more rows than this uses a Nystrom approximation.
     exact_rows: int = 10_000
+    # The rows of that approximation.
     landmarks: int = 4096
 
     def __post_init__(self) -> None:
@@ -55,9 +59,11 @@ class SvrSettings:
 
 @dataclass
 class SelectionSettings:
+    # How jaid selects features: ffs_tbe, forward, backward, mutual_information or none.
     method: str = "ffs_tbe"
     # A candidate enters when its error exceeds the best by at most this fraction of it.
     threshold: float = 0.01
+    # Folds by speaker that score a set of features.
     folds: int = 3
     # Each fold trains on at most this many rows, taken evenly from its speakers.
     rows: int = 1000
@@ -79,6 +85,7 @@ class SelectionSettings:
 
 @dataclass
 class SystemSettings:
+    # kalluri, jaid or fusion; system=NAME sets it.
     name: str = "kalluri"
     # False fits one model of each trait for both genders.
     by_gender: bool = True
@@ -92,11 +99,12 @@ class SystemSettings:
     augment: int = 0
     svr: SvrSettings = field(default_factory=SvrSettings)
 
-    # kalluri
+    # The streams whose estimates kalluri averages.
     members: list[str] = field(default_factory=lambda: ["fstats", "formants", "harmonics"])
 
-    # jaid; no groups means all ten.
+    # How jaid scales features: quantile, zscore, minmax or none.
     normalisation: str = "quantile"
+    # The groups of features that jaid selects from. Empty means all ten.
     groups: list[str] = field(default_factory=list)
     selection: SelectionSettings = field(default_factory=SelectionSettings)
 

@@ -41,10 +41,12 @@ _HOMES = {"Features": "modules", "Profiler": "modules", "FeatureTransformer": "t
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `--help` and the decoder processes never load torch."""
+    if name == "functional":
+        return import_module("gpuprof.functional")
     if name not in __all__:
         raise AttributeError(f"module 'gpuprof' has no attribute {name!r}")
     return getattr(import_module(f"gpuprof.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "functional", "__version__"]

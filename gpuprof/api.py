@@ -4,8 +4,8 @@ Arguments that they share:
     inputs: a file, folder, manifest or corpus; a data frame, read as a manifest; an array or
         tensor, with channels if it has two axes; an (array, rate) pair; a file's bytes; a
         `datasets.Dataset`; or a list of paths, of such recordings, or of a dataset's rows.
-    output: a `.parquet`, `.csv` or `.jsonl` file. The rows then go to it in bounded memory, a
-        failed run resumes, and the function returns the count of recordings by status.
+    output: a `.parquet`, `.csv`, `.tsv` or `.jsonl` file. The rows then go to it in bounded
+        memory, a failed run resumes, and the function returns the count of recordings by status.
     sample_rate: of arrays and tensors, in Hz.
     overrides: Hydra overrides, such as `features.harmonics.order=60`.
     settings: top-level settings, such as `device="cpu"` or `labels="speakers.csv"`.
@@ -15,6 +15,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ from gpuprof.engine.resume import write
 from gpuprof.engine.shards import complete_shards
 from gpuprof.engine.tabulation import Tabulation
 from gpuprof.errors import UsageError
+from gpuprof.features.extractor import Extractor
 from gpuprof.models.model import Model
 from gpuprof.output.destination import refuse_inputs
 from gpuprof.output.tables import check_output, read_csv
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
+
+STDOUT = "-"
 
 type File = str | os.PathLike[str]
 type Result = pd.DataFrame | Counter[str]
@@ -56,7 +60,7 @@ def profile(
         model: `best` (the default), `classic`, a model's folder, or what `train` returned.
     """
     config = configure(overrides, settings)
-    return _run(profiling(Inputs.of(inputs, sample_rate), output, model, config), output)
+    return deliver(profiling(Inputs.of(inputs, sample_rate), output, model, config), output)
 
 
 def profiling(
@@ -106,7 +110,8 @@ def extract(
     config = configure(overrides, settings, features)
     given = Inputs.of(inputs, sample_rate)
     job = _job(given, output, config, lambda: Extraction(open_extractor(model, config), config))
-    return _run(job, output)
+    _warn_of_unused(config.features, job.product.compute)
+    return deliver(job, output)
 
 
 def tracks(
@@ -125,19 +130,23 @@ def tracks(
         features: a feature set whose own frame descriptors are added, such as `egemaps`.
         plot: a picture to write, of the first recordings.
     """
+    config = configure(overrides, settings, features)
+    return deliver(tracking(Inputs.of(inputs, sample_rate), output, plot, config), output)
+
+
+def tracking(given: Inputs, output: File | None, plot: File | None, config: Config) -> Tabulation:
     from gpuprof.features.tracks import FrameTracks
     from gpuprof.output.plot import check_picture, plot_tracks
 
-    config = configure(overrides, settings, features)
     config.require_whole_recordings("of tracks")
     config.min_speech = config.min_speech or 0.0  # A frame's values need no more than the frame.
-    given = Inputs.of(inputs, sample_rate)
     if plot is not None:
         check_picture(Path(plot))
     job = _job(given, output, config, lambda: Tracking(FrameTracks(config.features), config))
+    _warn_of_unused(config.features, job.product.compute.extractor, "pitch", "formants")
     if plot is not None:
         job.preview = partial(plot_tracks, Path(plot).expanduser(), job.samples_of)
-    return _run(job, output)
+    return job
 
 
 def train(
@@ -207,6 +216,7 @@ def read_shards(folder: File) -> "pd.DataFrame":
     readers: dict[str, Callable[[Path], pd.DataFrame]] = {
         ".parquet": pd.read_parquet,
         ".csv": read_csv,
+        ".tsv": read_csv,
         ".jsonl": partial(pd.read_json, lines=True, dtype=False),
     }
     tables = [readers[path.suffix](path) for path in complete_shards(Path(folder))]
@@ -217,7 +227,7 @@ def _job(
     inputs: Inputs, output: File | None, config: Config, product: Callable[[], Product]
 ) -> Tabulation:
     """Checks the output's name and the inputs before a model is opened or downloaded."""
-    if output is not None:
+    if output is not None and output != STDOUT:
         check_output(Path(output), config.rows)
         refuse_inputs(
             Path(output).expanduser(),
@@ -227,5 +237,21 @@ def _job(
     return Tabulation(product(), recordings, config, inputs.audio if inputs.held else None)
 
 
-def _run(job: Tabulation, output: File | None) -> Result:
-    return job.table()[0].to_pandas() if output is None else write(job, output)
+def _warn_of_unused(settings: FeatureSettings, extractor: Extractor, *also_used: str) -> None:
+    """Of values that were changed in a section that no stream reads."""
+    used = {name for stream in extractor.streams.values() for name in stream.depends_on}
+    for name, default in vars(FeatureSettings()).items():
+        if not is_dataclass(default) or name in (*used, *also_used):
+            continue
+        for key, value in vars(getattr(settings, name)).items():
+            if value != getattr(default, key):
+                rivals = (own for own in sorted(used) if hasattr(getattr(settings, own), key))
+                hint = "".join(f" Did you mean features.{own}.{key}?" for own in rivals)
+                streams = ", ".join(settings.streams)
+                logger.warning("features.%s.%s has no effect on %s.%s", name, key, streams, hint)
+
+
+def deliver(job: Tabulation, output: File | None) -> Result:
+    if output is None:
+        return job.table()[0].to_pandas()
+    return job.print_csv() if output == STDOUT else write(job, output)

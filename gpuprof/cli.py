@@ -2,73 +2,66 @@
 
 import argparse
 import gc
-import logging
 import os
 import re
 import resource
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from gpuprof import __version__
 from gpuprof.errors import GpuprofError, UsageError
+from gpuprof.help import COMMANDS, described, epilogue
+from gpuprof.messages import messages_on_stderr
 
 FAILED, BAD_USAGE = 1, 2
 OVERRIDE = re.compile(r"[+~]{0,2}(hydra/[\w/]+|[A-Za-z_][\w.]*)=", re.ASCII)
 
-COMMANDS = {
-    "profile": "estimate gender, age and other traits",
-    "audit": "report who is in a corpus, what is wrong with it and what to keep",
-    "extract": "write acoustic features",
-    "tracks": "write speech, pitch and formants for each 10 ms frame",
-    "train": "train a model on labelled speech",
-    "evaluate": "score a model on labelled speech, with a report",
-    "experiment": "split, train and evaluate; sweep settings with -m",
-    "bench": "check, then time, this machine",
-    "demo": "run the whole job on synthetic voices",
-    "fetch": "download what a model needs, to use it offline later",
-}
-INPUT = "an audio file, folder, manifest or corpus; or a setting as KEY=VALUE"
-TABLE = "a .parquet, .csv or .jsonl file"
+INPUT = "an audio file, folder, manifest, archive, corpus or URL; or a setting as KEY=VALUE"
+TABLE = "a .parquet, .csv, .tsv or .jsonl file, or - for CSV on stdout"
 MODEL = "best (the default), classic, or a model's folder"
-SETTINGS = """\
-settings, as KEY=VALUE after any command:
-  features=NAME   kalluri (formants, harmonics, fstats), jaid (egemaps, functionals, voice),
-                  any one of those streams, or embedding
-  system=NAME     kalluri, jaid or fusion
-  device=NAME     auto, cpu, cuda, cuda:N, or all for every GPU
-  labels=FILE     a table of labels by speaker or file
-  match=RULE      how it names recordings: file, speaker, name, folder or top
-  traits=[A,B]    the labels to learn besides gender
-  keep=[A,B]      input columns to carry to the output, or keep=all
-  pool=speaker    one profile for each speaker
-  shard=I/N       the I-th of N parts of the corpus, from 0
-  engine=ray      run on a Ray cluster
-  overwrite=true  compute a finished output again, and keep no copy of it
-
-exit status: 0 all rows ok, 3 some rows not ok, 2 bad usage, 1 anything else
-"""
+OPTIONS = ("model", "output", "plot", "compare")
+"""They may also be written as settings are."""
+SWITCHES = ("overwrite", "allow_urls", "cache", "remove_hum")
+TABULATING = ("profile", "extract", "tracks")
+LONG_OPTION = re.compile(r"--[A-Za-z][\w.-]*", re.ASCII)
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str, epilog: str = SETTINGS) -> None:
-        layout = argparse.RawDescriptionHelpFormatter
-        super().__init__(prog, description=description, epilog=epilog, formatter_class=layout)
+    def __init__(self, description: str, command: str | None = None) -> None:
+        name, layout = f"gpuprof {command or ''}".strip(), argparse.RawDescriptionHelpFormatter
+        super().__init__(name, description=description, formatter_class=layout)
+        self.command = command
+        self.options = {"--help"}
+
+    def add(self, *names: str, **options: Any) -> None:
+        self.options.update(names)
+        self.add_argument(*names, **options)
+
+    def format_help(self) -> str:
+        self.epilog = self.command and epilogue(self.command)
+        return super().format_help()
 
 
 def _top_parser() -> Parser:
-    listed = "".join(f"  {name:<12}{summary}\n" for name, summary in COMMANDS.items())
-    description = "Acoustic features and speaker profiles for speech corpora, on a GPU or CPU."
-    parser = Parser("gpuprof", f"{description}\n\ncommands:\n{listed}")
-    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="takes --help too")
-    parser.add_argument("--version", action="version", version=f"gpuprof {__version__}")
+    listed = "".join(f"  {name:<12}{command.summary}\n" for name, command in COMMANDS.items())
+    parser = Parser(
+        "Acoustic features and speaker profiles for speech corpora, on a GPU or CPU.\n\n"
+        f"commands:\n{listed}\nStart with gpuprof demo, or gpuprof audit FOLDER -o audit."
+    )
+    parser.add("command", choices=COMMANDS, metavar="COMMAND", help="takes --help too")
+    parser.add("--version", action="version", version=f"gpuprof {__version__}")
     return parser
 
 
 def _command_parser(command: str) -> Parser:
-    parser = Parser(f"gpuprof {command}", COMMANDS[command])
-    add = parser.add_argument
-    if command in ("demo", "fetch"):
+    parser = Parser(COMMANDS[command].summary, command)
+    add = parser.add
+    if command == "settings":
+        add("words", nargs="*", metavar="WORD", help="list only the settings that mention it")
+    elif command in ("demo", "fetch"):
         add("words", nargs="*", metavar="KEY=VALUE", help="a setting")
     elif command in ("audit", "train", "evaluate", "experiment"):
         add("words", nargs="*", metavar="CORPUS", help=INPUT)
@@ -76,14 +69,14 @@ def _command_parser(command: str) -> Parser:
     else:
         add("words", nargs="*", metavar="INPUT", help=INPUT)
         written = {"profile": f"{TABLE}; without it, a table is printed", "bench": "a .json file"}
-        needed = command not in written
+        needed = command == "extract"
         add("-o", "--output", metavar="FILE", required=needed, help=written.get(command, TABLE))
     if command in ("profile", "audit", "evaluate", "fetch"):
         add("--model", metavar="NAME|DIR", help=MODEL)
     if command == "extract":
         add("--model", metavar="NAME|DIR", help="gives fstats its UBM; by default classic")
     if command == "tracks":
-        add("--plot", metavar="PNG", help="also draw the first recordings")
+        add("--plot", metavar="PNG", help="draw the first recordings; -o is then optional")
     if command == "experiment":
         add("-m", "--multirun", action="store_true", help="try each value of KEY=A,B,C")
     if command == "bench":
@@ -95,18 +88,42 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     """The command, its options, its `inputs` and its `overrides`."""
     command = _top_parser().parse_args(words[:1]).command
     parser = _command_parser(command)
-    arguments = parser.parse_intermixed_args(words[1:])
+    arguments = parser.parse_intermixed_args([*_respelt(words[1:], parser)])
     arguments.command, arguments.inputs, arguments.overrides = command, [], []
     for word in arguments.words:
         is_setting = OVERRIDE.match(word) and not os.path.lexists(word)
         (arguments.overrides if is_setting else arguments.inputs).append(word)
-    most = {"demo": 0, "fetch": 0, "bench": 1}.get(command)
+    most = {"demo": 0, "fetch": 0, "bench": 1, "settings": 1}.get(command)
     if most is not None and len(arguments.inputs) > most:
         parser.error(f"unexpected argument {arguments.inputs[most]!r}")
     if most is None and not arguments.inputs:
         hint = f" (no such file: {arguments.overrides[0]})" if arguments.overrides else ""
         parser.error(f"an input is needed{hint}")
+    if command == "tracks" and not (arguments.output or arguments.plot):
+        parser.error("give -o FILE, --plot PNG or both")
+    if getattr(arguments, "output", None) == "-" and command not in TABULATING:
+        parser.error(f"-o - is for the tables of {', '.join(TABULATING)}")
     return arguments
+
+
+def _respelt(words: Sequence[str], parser: Parser) -> Iterator[str]:
+    """`model=classic` as an option, and `--device cpu` as a setting."""
+    waiting = deque(words)
+    while waiting and (word := waiting.popleft()) != "--":
+        key, is_pair, value = word.partition("=")
+        is_option = any(option.startswith(key) for option in parser.options)
+        if is_pair and key in OPTIONS and f"--{key}" in parser.options:
+            yield word if os.path.lexists(word) else f"--{word}"
+        elif LONG_OPTION.fullmatch(key) and not is_option:
+            name = key[2:].replace("-", "_")
+            if not is_pair:
+                following = waiting[0] if waiting else "--"
+                is_switch = name in SWITCHES and following not in ("true", "false")
+                value = "true" if is_switch or following.startswith("--") else waiting.popleft()
+            yield f"{name}={value}"
+        else:
+            yield word
+    yield from ["--", *waiting] if waiting else ()
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -118,7 +135,11 @@ def main(words: Sequence[str] | None = None) -> int:
     if words is None:
         _spare_a_ulimit()
     try:
-        with _messages_on_stderr():
+        if arguments.command == "settings":
+            word = next(iter(arguments.inputs), "")
+            print(described(word=word) or f"No setting mentions {word!r}.", flush=True)
+            return 0
+        with messages_on_stderr():
             with _uncollected() if words is None else nullcontext():
                 from gpuprof.commands import run
             return run(arguments)
@@ -129,8 +150,9 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"gpuprof: {error}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, UsageError) else FAILED
     except KeyboardInterrupt:
-        resumes = (
-            arguments.command in ("profile", "audit", "extract", "tracks") and arguments.output
+        resumes = arguments.command in (*TABULATING, "audit") and arguments.output not in (
+            None,
+            "-",
         )
         hint = "; the same command goes on from here" if resumes else ""
         print(f"gpuprof: interrupted{hint}", file=sys.stderr)
@@ -153,22 +175,3 @@ def _uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, since a progress bar swaps the stream to keep lines above itself.
-        print(self.format(record), file=sys.stderr)
-
-
-@contextmanager
-def _messages_on_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("gpuprof"), _Messages()
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)

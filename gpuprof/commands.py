@@ -3,13 +3,14 @@
 import logging
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from gpuprof import api
 from gpuprof.conf.load import configure, load_config
 from gpuprof.engine.inputs import Inputs
 from gpuprof.engine.loading import open_model
-from gpuprof.engine.resume import write
+from gpuprof.output.plot import PLOTTED_RECORDINGS
 from gpuprof.output.terminal import print_audit, print_profiles
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ def profile(arguments: Namespace) -> int:
     inputs, config = Inputs.of(arguments.inputs), configure(arguments.overrides)
     job = api.profiling(inputs, arguments.output, arguments.model, config)
     if arguments.output is not None:
-        return _summarise(write(job, arguments.output), arguments)
+        return _summarise(api.deliver(job, arguments.output), arguments)
     table, statuses = job.table()
     print_profiles(table)
     return _summarise(statuses, arguments)
@@ -45,8 +46,13 @@ def extract(arguments: Namespace) -> int:
 
 
 def tracks(arguments: Namespace) -> int:
-    options = {"plot": arguments.plot, "overrides": arguments.overrides}
-    return _summarise(api.tracks(arguments.inputs, arguments.output, **options), arguments)
+    inputs, config = Inputs.of(arguments.inputs), configure(arguments.overrides)
+    job = api.tracking(inputs, arguments.output, arguments.plot, config)
+    if arguments.output is not None:
+        return _summarise(api.deliver(job, arguments.output), arguments)
+    # Only the plot is wanted, so the recordings that it has no room for are not analysed.
+    drawn = replace(job, corpus=job.corpus.slice(0, PLOTTED_RECORDINGS))
+    return _summarise(drawn.table()[1], arguments)
 
 
 def train(arguments: Namespace) -> int:

@@ -119,7 +119,7 @@ def _sort(keys: Array, reals: Array, imaginaries: Array, count: int) -> None:
 
 
 @kernel(registers=2, grain=256)
-def roots(scratch: Scratch, precision: str) -> Body:
+def roots(scratch: Scratch, precision: str, factored: bool) -> Body:
     """One item a polynomial. Those already solved are kept, so a second launch can retry the rest.
 
     A factor is frozen once it converges, so no result depends on the other lanes.
@@ -132,6 +132,7 @@ def roots(scratch: Scratch, precision: str) -> Body:
         solved: in and out, uint8, shape (frames,).
         poles: in and out, float32, shape (frames, factors, 2): the real and imaginary parts of
             the roots above the real axis by ascending angle, then NaN; all NaN if not solved.
+            If `factored`, each factor's u and v instead, in no order.
     """
     real = np.dtype(precision).type
 
@@ -190,6 +191,12 @@ def roots(scratch: Scratch, precision: str) -> Body:
         for i in range(factors):
             excess -= us[i]
         found = where(moving, False, wanted & (abs(excess) < real(VIETA_SLACK) * tolerance))
+        solved[frame] = where(kept | found, 1, 0)
+        if factored:
+            for i in range(factors):
+                poles[frame, i, 0] = where(found, us[i], poles[frame, i, 0])
+                poles[frame, i, 1] = where(found, vs[i], poles[frame, i, 1])
+            return
         for i in range(factors):
             x = real(-0.5) * us[i]
             square = vs[i] - x * x
@@ -201,6 +208,5 @@ def roots(scratch: Scratch, precision: str) -> Body:
         for i in range(factors):
             poles[frame, i, 0] = where(kept, poles[frame, i, 0], cast(us[i], float32))
             poles[frame, i, 1] = where(kept, poles[frame, i, 1], cast(vs[i], float32))
-        solved[frame] = where(kept | found, 1, 0)
 
     return body

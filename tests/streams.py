@@ -10,7 +10,7 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.synthesis import population, utterance
 from gpuprof.features.extractor import Extractor
 
-SIGNAL_STREAMS = ["formants", "harmonics", "fstats", "egemaps", "functionals", "voice"]
+SIGNAL_STREAMS = ["formants", "harmonics", "fstats", "egemaps", "functionals", "voice", "phonetics"]
 
 
 def batch_of(*waveforms, device="cpu", kernels="fused"):

@@ -1,12 +1,18 @@
 import csv
 import json
+import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import soundfile
 
+import gpuprof
 from gpuprof.cli import COMMANDS, main, parse
+from gpuprof.conf.load import check_keys
+from gpuprof.conf.meanings import settings
 from gpuprof.engine.run import Run
 from tests.clips import PEOPLE, clip, write_clips
 
@@ -36,7 +42,48 @@ def test_profiling_one_clip_imports_only_what_it_needs():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help(command, capsys):
     assert main([command, "--help"]) == 0
-    assert f"usage: gpuprof {command}" in capsys.readouterr().out
+    text = capsys.readouterr().out
+    assert f"usage: gpuprof {command}" in text
+    for example in re.findall(r"^  gpuprof (.*)", text.partition("examples:")[2], re.M):
+        check_keys(parse(shlex.split(example)).overrides)
+    assert all(f"\n  {key}" in text for key in COMMANDS[command].settings)
+    assert ("audit.min_snr=10" in text) == (command == "audit")
+
+
+def test_every_setting_is_listed_with_a_meaning(capsys):
+    assert all(meaning for _, _, meaning in settings())
+    assert main(["settings", "pitch"]) == 0
+    listed = capsys.readouterr().out
+    assert "features.voice.floor=75" in listed
+    assert "workers" not in listed
+
+
+def test_options_and_settings_may_be_spelt_either_way():
+    words = "profile a.wav --device cpu --overwrite b.wav --min-speech=1 model=classic"
+    given = parse(words.split())
+    assert given.overrides == ["device=cpu", "overwrite=true", "min_speech=1"]
+    assert (given.inputs, given.model) == (["a.wav", "b.wav"], "classic")
+
+
+def test_a_setting_that_the_features_ignore_is_a_warning_with_the_right_one(capsys):
+    for section, warned in (("pitch", True), ("voice", False)):
+        main(["extract", "clips/00.wav", "-o-", "features=voice", f"features.{section}.floor=50"])
+        assert ("Did you mean features.voice.floor?" in capsys.readouterr().err) == warned
+
+
+def test_stdout_and_tsv_hold_what_a_csv_does(capsys):
+    for output in ("a.csv", "a.tsv", "-"):
+        assert main(["extract", "clips", "--features", "fstats", "-o", output]) == 3
+    assert capsys.readouterr().out == Path("a.csv").read_text()
+    with open("a.csv") as commas, open("a.tsv") as tabs:
+        assert [*csv.reader(tabs, delimiter="\t")] == [*csv.reader(commas)]
+
+
+def test_a_plot_needs_no_table_and_has_formants_only_where_there_is_voice():
+    assert main(["tracks", "clips/00.wav", "--plot", "a.svg"]) == 0
+    voiced = gpuprof.tracks("clips/00.wav").dropna(subset=["f0", "f1"])
+    points = re.findall(r"<use [^>]*fill: #d55e00", Path("a.svg").read_text())
+    assert len(points) == len(voiced) + 1  # And one in the legend.
 
 
 def test_profile_prints_a_table_and_counts_statuses_on_stderr(capsys):

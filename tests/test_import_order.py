@@ -10,10 +10,31 @@ import gpuprof
 
 PACKAGE = Path(gpuprof.__file__).parent
 ORDER = [
-    *("errors", "units", "files", "source", "processes", "kernels", "conf", "dsp", "audio"),
+    *(
+        "errors",
+        "messages",
+        "units",
+        "files",
+        "source",
+        "processes",
+        "kernels",
+        "conf",
+        "dsp",
+        "audio",
+    ),
     *("hearing", "corpus", "features", "models", "output", "engine", "scoring", "training"),
-    *("evaluation", "auditing", "reference", "modules", "api", "transformer", "benchmarks", "demo"),
-    *("commands", "cli", "__main__"),
+    *(
+        "evaluation",
+        "auditing",
+        "reference",
+        "functional",
+        "modules",
+        "api",
+        "transformer",
+        "benchmarks",
+        "demo",
+    ),
+    *("commands", "help", "cli", "__main__"),
 ]
 PEERS = {"opensmile", "parselmouth", "librosa", "torchaudio"}
 

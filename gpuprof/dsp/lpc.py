@@ -3,6 +3,8 @@
 `kernels="torch"` takes the batched torch forms, which define what the fused kernels compute.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,27 +20,43 @@ from gpuprof.units import SAMPLE_RATE, Samples
 NOISE_FLOOR = 1e-6
 """Relative to the frame's energy. Keeps an empty band, as in telephone speech, well posed."""
 WINDOW_CAPACITY_STEP: Samples = 1024
+LONGEST_WINDOW: Samples = 4000
+"""That the kernel holds."""
 # Precision, attempts, and tolerance over the order. Each pass starts afresh on unsolved frames.
 ROOT_PASSES = (("float32", 6, 2e-6), *[("float64", 12, 2e-8)] * 3)
 
 
-def autocorrelation(
-    signal: Tensor, centres: Tensor, length: Samples, order: int, emphasis: float = PRE_EMPHASIS
-) -> Tensor:
-    """Of pre-emphasised Hamming windows, with the noise floor; float64, (frames, order + 1)."""
-    lags = signal.new_empty((len(centres), order + 1), dtype=torch.float64)
-    capacity = length + autocorrelation_kernel.LAGS_AT_ONCE
+def _lags(signal: Tensor, starts: Tensor, taper: Tensor, emphasis: float, order: int) -> Tensor:
+    lags = signal.new_empty((len(starts), order + 1), dtype=torch.float64)
+    capacity = len(taper) + autocorrelation_kernel.LAGS_AT_ONCE
     autocorrelation_kernel.autocorrelation.launch(
-        len(centres),
-        signal,
-        centres - (length // 2 + 1),
-        hamming(signal.device, length, dtype=torch.float64),
-        float(emphasis),
-        lags,
+        len(starts),
+        *(signal, starts, taper, float(emphasis), lags),
         capacity=capacity + -capacity % WINDOW_CAPACITY_STEP,
     )
+    return lags
+
+
+def autocorrelation(signal: Tensor, centres: Tensor, length: Samples, order: int) -> Tensor:
+    """Of pre-emphasised Hamming windows, with the noise floor; float64, (frames, order + 1)."""
+    taper = hamming(signal.device, length, dtype=torch.float64)
+    lags = _lags(signal, centres - (length // 2 + 1), taper, PRE_EMPHASIS, order)
     lags[:, 0] *= 1 + NOISE_FLOOR
     return lags
+
+
+def row_autocorrelation(rows: Tensor, order: int) -> Tensor:
+    """Of each row as it is; float64, shape (rows, order + 1)."""
+    (count, length), rows = rows.shape, rows if rows.dtype == torch.float64 else rows.float()
+    if count and length > LONGEST_WINDOW:
+        size = 1 << (length + order).bit_length()
+        return torch.fft.irfft(torch.fft.rfft(rows.double(), size).abs().square())[:, : order + 1]
+    if not length:
+        return rows.new_zeros((count, order + 1), dtype=torch.float64)
+    starts = length * torch.arange(count, device=rows.device)
+    flat = rows.new_ones(length, dtype=torch.float64)
+    lags = _lags(rows.contiguous().view(-1), starts, flat, 0.0, min(order, length - 1))
+    return torch.nn.functional.pad(lags, (0, order + 1 - lags.shape[1]))
 
 
 def levinson(lags: Tensor, kernels: str = "fused") -> tuple[Tensor, Tensor]:
@@ -53,7 +71,7 @@ def levinson(lags: Tensor, kernels: str = "fused") -> tuple[Tensor, Tensor]:
     """
     frames, order = len(lags), lags.shape[1] - 1
     coefficients, error = lags.new_zeros((frames, order)), lags[:, 0].clone()
-    if kernels == "fused":
+    if kernels == "fused" and order <= levinson_kernel.MAX_ORDER:
         levinson_kernel.levinson.launch(frames, lags.contiguous(), coefficients, error)
         return coefficients, error
     for step in range(order):
@@ -96,31 +114,42 @@ def roots(coefficients: Tensor, kernels: str = "fused") -> Tensor:
         return map_blocks(
             lambda block: _eigenvalue_roots(coefficients[block]), frames, order**2, coefficients
         )
-    factors, first = (order + 1) // 2, 0
-    poles = coefficients.new_full((frames, factors, 2), torch.nan, dtype=torch.float32)
-    solved = coefficients.new_zeros(frames, dtype=torch.uint8)
-    for precision, attempts, tolerance in ROOT_PASSES:
-        guesses = _first_guesses(coefficients.device, factors, range(first, first + attempts))
-        roots_kernel.roots.launch(
-            frames,
-            coefficients.contiguous(),
-            guesses,
-            np.float32(tolerance * order),
-            solved,
-            poles,
-            precision=precision,
-        )
-        first += attempts
+    poles = launch_roots(coefficients, ROOT_PASSES, torch.float32)
     return torch.view_as_complex(poles)[:, : order // 2]
 
 
-def _eigenvalue_roots(coefficients: Tensor) -> Tensor:
+def launch_roots(
+    coefficients: Tensor, passes: Sequence[tuple[str, int, float]], dtype: torch.dtype
+) -> Tensor:
+    """The kernel's poles as float32, or its factors as float64; shape (frames, factors, 2)."""
+    frames, order = coefficients.shape
+    factors, first = (order + 1) // 2, 0
+    found = coefficients.new_full((frames, factors, 2), torch.nan, dtype=dtype)
+    solved = coefficients.new_zeros(frames, dtype=torch.uint8)
+    for precision, attempts, tolerance in passes:
+        guesses = _first_guesses(coefficients.device, factors, range(first, first + attempts))
+        roots_kernel.roots.launch(
+            frames,
+            *(coefficients.contiguous(), guesses, np.float32(tolerance * order), solved, found),
+            precision=precision,
+            factored=dtype == torch.float64,
+        )
+        first += attempts
+    return found
+
+
+def companion_eigenvalues(coefficients: Tensor) -> Tensor:
+    """The roots of any polynomial, slowly. NaN among its coefficients counts as 0."""
     frames, order = coefficients.shape
     companion = torch.diag_embed(coefficients.new_ones((frames, order - 1)), -1)
     companion[:, 0] = -coefficients.nan_to_num()
-    found = torch.linalg.eigvals(companion)
+    return torch.linalg.eigvals(companion)
+
+
+def _eigenvalue_roots(coefficients: Tensor) -> Tensor:
+    found, pairs = companion_eigenvalues(coefficients), coefficients.shape[1] // 2
     found = torch.where(found.imag > 0, found, complex(torch.nan, torch.nan))
-    return found.gather(1, found.angle().argsort(1)[:, : order // 2]).to(torch.complex64)
+    return found.gather(1, found.angle().argsort(1)[:, :pairs]).to(torch.complex64)
 
 
 def pole_frequencies(poles: Tensor) -> Tensor:

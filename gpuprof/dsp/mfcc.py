@@ -26,6 +26,10 @@ def log_mel(batch: Batch) -> Tensor:
     return power.mul_(gain(batch).square()[layout.owner, None]).add_(POWER_FLOOR).log_()
 
 
+def to_cepstra(bands: Tensor, count: int = CEPSTRA) -> Tensor:
+    return bands @ _cosines(bands.device, count, BANDS)
+
+
 def mfcc(batch: Batch) -> Tensor:
     """Cepstra, deltas and double deltas; shape (speech frames, 3 * CEPSTRA).
 
@@ -35,7 +39,7 @@ def mfcc(batch: Batch) -> Tensor:
     steps = range(1, DELTA_RADIUS + 1)
     neighbours = [(step, layout.shifted(step), layout.shifted(-step)) for step in steps]
     scale = 2 * sum(step**2 for step in steps)
-    parts = [log_mel(batch) @ _cosines(batch.device, CEPSTRA, BANDS)]
+    parts = [to_cepstra(log_mel(batch))]
     for _ in range(2):
         track, delta = parts[-1], torch.zeros_like(parts[-1])
         for step, later, earlier in neighbours:

@@ -128,7 +128,7 @@ _taper, _bank = constant(lambda own: own.taper), constant(lambda own: own.bank)
 
 def _stretches(analyser: Analyser) -> list[tuple[int, np.ndarray]]:
     """Each filter's first bin, and its weights from there to its last."""
-    filters = np.zeros(0) if analyser.bank is None else analyser.bank.T
+    filters: list[np.ndarray] = [] if analyser.bank is None else [*analyser.bank.T]
     return [(int(np.argmax(each != 0)), np.trim_zeros(each)) for each in filters]
 
 

@@ -1,5 +1,6 @@
 """The table that a product makes of a corpus, or of one shard of it."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from gpuprof.engine.shards import select_shard
 from gpuprof.errors import AudioError, UsageError
 from gpuprof.output.columns import beside, carried_columns
 from gpuprof.output.pooling import agreed, pool_by_speaker
+from gpuprof.output.tables import write_tables
 
 PIECE_SECONDS = 1.0
 """Of the clock. With the batches in progress, this is the work that a killed run loses."""
@@ -61,16 +63,30 @@ class Tabulation:
 
     def table(self) -> tuple[pa.Table, Counter[str]]:
         """The output in memory, and the count of recordings or cuts by status."""
+        statuses = Counter[str]()
+        return pa.concat_tables(self._tables(statuses)), statuses
+
+    def print_csv(self) -> Counter[str]:
+        """In bounded memory."""
+        statuses, widths = Counter[str](), self.product.widths
+        write_tables(self._tables(statuses), sys.stdout.buffer, ".csv", False, widths=widths)
+        sys.stdout.buffer.flush()
+        return statuses
+
+    def _tables(self, statuses: Counter[str]) -> Iterable[pa.Table]:
+        """The output in pieces, which are counted as they come."""
         is_lone = self.audio is None and len(self.corpus) == 1
         run = replace(self.run, audio=decode_here) if is_lone else self.run
-        tables, statuses = [], Counter[str]()
-        for piece in run.pieces(None, PIECE_SECONDS, PIECE_BYTES):
+
+        def counted(piece: list[Outcome]) -> pa.Table:
             outcome = concatenate(piece)
-            tables.append(self.rows_of(outcome))
             statuses.update(outcome.verdicts["status"].to_pylist())
+            return self.rows_of(outcome)
+
+        tables: Iterable[pa.Table] = map(counted, run.pieces(None, PIECE_SECONDS, PIECE_BYTES))
         if self.preview is not None:
-            self.preview(tables)
-        return pa.concat_tables(self.finished(tables)), statuses
+            self.preview(tables := [*tables])
+        return self.finished(tables)
 
     def pieces(self, rows: np.ndarray) -> Generator[list[Outcome], None, None]:
         return self.run.pieces(rows, PIECE_SECONDS, PIECE_BYTES)

@@ -6,7 +6,8 @@ from torch import Tensor
 from gpuprof.dsp import statistics
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.egemaps.contours import smooth, smooth_nonzero
-from gpuprof.dsp.egemaps.descriptors import descriptors
+from gpuprof.dsp.egemaps.descriptors import Descriptors, descriptors
+from gpuprof.dsp.egemaps.excerpt import Grid
 from gpuprof.dsp.egemaps.pitch import RANGE
 from gpuprof.dsp.egemaps.spectral import CEPSTRA, MFCC
 from gpuprof.dsp.ragged import Ragged
@@ -62,6 +63,13 @@ def functionals(values: Tensor, layout: Ragged) -> Tensor:
     return torch.stack(columns, -1)
 
 
+def _smoothed(found: Descriptors) -> list[tuple[Tensor, Grid]]:
+    """The `TRACKS` of the short frames, and those of the long ones."""
+    short, long = found.excerpt.short, found.excerpt.long
+    pitch = [smooth_nonzero(found.f0, long.layout), smooth(found.voicing, long.layout)]
+    return [(smooth(found.spectral[:, MFCC:], short.layout), short), (torch.stack(pitch, 1), long)]
+
+
 class Functionals(Stream):
     name = "functionals"
     depends_on = ("for_model",)
@@ -70,8 +78,14 @@ class Functionals(Stream):
 
     def forward(self, batch: Batch) -> Tensor:
         found = descriptors(batch, self.settings.for_model)
-        short, long = found.excerpt.short.layout, found.excerpt.long.layout
-        cepstra = smooth(found.spectral[:, MFCC:], short)
-        pitch = torch.stack([smooth_nonzero(found.f0, long), smooth(found.voicing, long)], 1)
-        values = torch.cat([functionals(cepstra, short), functionals(pitch, long)], 1).flatten(1)
-        return values.where(values.isfinite() & found.level.isfinite()[:, None], torch.nan)
+        values = [functionals(track, grid.layout) for track, grid in _smoothed(found)]
+        pooled = torch.cat(values, 1).flatten(1)
+        return pooled.where(pooled.isfinite() & found.level.isfinite()[:, None], torch.nan)
+
+    def tracks(self, batch: Batch) -> dict[str, Tensor]:
+        """Row k of a recording is of the windows that begin k hops after its start."""
+        found, columns = descriptors(batch, self.settings.for_model), list[Tensor]()
+        for track, grid in _smoothed(found):
+            spread = track.new_full((batch.frames.total, track.shape[1]), torch.nan)
+            columns += spread.index_copy_(0, found.excerpt.rows[grid.hops], track).unbind(1)
+        return {f"{name}_sma": column for name, column in zip(TRACKS, columns, strict=True)}

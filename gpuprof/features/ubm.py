@@ -23,8 +23,16 @@ def expand(frames: Tensor) -> Tensor:
     return torch.cat([frames, frames.square(), torch.ones_like(frames[..., :1])], -1)
 
 
+def natural_parameters(weights: Tensor, means: Tensor, variances: Tensor) -> Tensor:
+    """Shape (2 * dimensions + 1, components)."""
+    precisions = 1 / variances
+    spread = (means.square() * precisions + (2 * math.pi * variances).log()).sum(1)
+    offsets = weights.log() - spread / 2
+    return torch.cat([means * precisions, -precisions / 2, offsets[:, None]], 1).T
+
+
 def posteriors(expanded: Tensor, natural: Tensor) -> Tensor:
-    """Each component's share of each frame, from `expand` and `Ubm.natural_parameters`."""
+    """Each component's share of each frame, from `expand` and `natural_parameters`."""
     scores = product(expanded, natural)
     scores = scores.sub_(scores.amax(-1, keepdim=True)).clamp_(min=LEAST_LOG_RATIO).exp_()
     return scores.div_(scores.sum(-1, keepdim=True))
@@ -47,11 +55,7 @@ class Ubm(nn.Module):
         self.register_buffer("variances", torch.full((components, dimensions), torch.nan))
 
     def natural_parameters(self) -> Tensor:
-        """Shape (2 * dimensions + 1, components)."""
-        precisions = 1 / self.variances
-        spread = (self.means.square() * precisions + (2 * math.pi * self.variances).log()).sum(1)
-        offsets = self.weights.log() - spread / 2
-        return torch.cat([self.means * precisions, -precisions / 2, offsets[:, None]], 1).T
+        return natural_parameters(self.weights, self.means, self.variances)
 
     @full_precision()
     def forward(self, frames: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from gpuprof.output.footers import RowGroups, moved_groups, with_groups
-from gpuprof.output.tables import GROUP_BYTES, regroup, write_tables
+from gpuprof.output.tables import GROUP_BYTES, SEPARATORS, regroup, write_tables
 
 type Piece = pa.Buffer | pa.Table
 """A whole file as `write_tables` makes it, without a byte order mark; or rows not yet encoded."""
@@ -37,10 +37,10 @@ def join(
     if suffix == ".parquet":
         _join_parquet(files, file, metadata)
         return
-    file.write(codecs.BOM_UTF8 if unicode and suffix == ".csv" else b"")
+    file.write(codecs.BOM_UTF8 if unicode and suffix in SEPARATORS else b"")
     first = next(files)
     file.write(first)
-    header = _header_size(first) if suffix == ".csv" else 0
+    header = _header_size(first) if suffix in SEPARATORS else 0
     for each in files:
         file.write(each[header:])
 

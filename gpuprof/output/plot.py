@@ -69,8 +69,10 @@ def _draw(frames: pa.Table, samples: np.ndarray, upper: Any, lower: Any) -> None
     power = specgram(np.diff(samples, prepend=0), 128, SAMPLE_RATE, noverlap=96, pad_to=512)[0]
     level = 10 * np.log10(np.maximum(power / np.max(power), 10 ** (-DYNAMIC_RANGE_DECIBELS / 10)))
     upper.imshow(level, "Greys", aspect="auto", origin="lower", extent=(*span, 0, SAMPLE_RATE / 2))
+    voiced = frames.filter(frames["f0"].is_valid())
     for name, colour in FORMANT_COLOURS.items():
-        upper.plot(time, frames[name].to_numpy(), ".", ms=2.5, color=colour, label=name.upper())
+        points = voiced["time"].to_numpy(), voiced[name].to_numpy()
+        upper.plot(*points, ".", ms=2.5, color=colour, label=name.upper())
     upper.set_title(frames["id"][0].as_py(), loc="left", fontsize=10, parse_math=False)
     upper.set(xlim=span, ylim=(0, HIGHEST_HERTZ), ylabel="Formants (Hz)", xticklabels=[])
 

@@ -1,4 +1,4 @@
-"""Writes tables as Parquet, CSV or JSON lines, a bounded group of rows at a time."""
+"""Writes tables as Parquet, CSV, TSV or JSON lines, a bounded group of rows at a time."""
 
 import codecs
 import json
@@ -21,7 +21,8 @@ from gpuprof.output import rttm
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS = (".parquet", ".csv", ".jsonl")
+FORMATS = (".parquet", ".csv", ".tsv", ".jsonl")
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
 GROUP_BYTES = 32 << 20
 TEXT_GROUP_BYTES = 4 << 20
 MOST_TEXT_THREADS = 8
@@ -72,9 +73,9 @@ def write_tables(
     groups = chain([first], groups)
     if suffix == ".parquet":
         _write_parquet(groups, first.schema, file, metadata or {})
-    elif suffix == ".csv":
+    elif suffix in SEPARATORS:
         file.write(codecs.BOM_UTF8 if unicode else b"")
-        _write_csv(groups, first, file, widths or {})
+        _write_csv(groups, first, file, widths or {}, SEPARATORS[suffix])
     elif suffix == rttm.SUFFIX:
         rttm.write_rttm(groups, file)
     else:
@@ -86,7 +87,9 @@ def read_csv(path: Path) -> "pd.DataFrame":
     import pandas as pd
 
     texts = dict.fromkeys(TEXT_COLUMNS, "str")
-    table = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+    table = pd.read_csv(
+        path, sep=SEPARATORS[path.suffix], dtype=texts, keep_default_na=False, na_values=[""]
+    )
     return table.replace(f"^'{FORMULA_START}", r"\1", regex=True)
 
 
@@ -138,7 +141,11 @@ def _write_parquet(
 
 
 def _write_csv(
-    groups: Iterator[pa.Table], first: pa.Table, file: BinaryIO, widths: Mapping[str, int]
+    groups: Iterator[pa.Table],
+    first: pa.Table,
+    file: BinaryIO,
+    widths: Mapping[str, int],
+    separator: str,
 ) -> None:
     lists = {
         field.name: widths.get(field.name)
@@ -152,19 +159,19 @@ def _write_csv(
         names += [f"{name}_{index}" for index in range(lists[name])] if name in lists else [name]
     quoted = _csv_text(pa.array(names, pa.string())).to_pylist()
     header = [name if name.isidentifier() else q for name, q in zip(names, quoted, strict=True)]
-    file.write(f"{','.join(header)}\n".encode())
-    _write_text(groups, partial(_csv_lines, lists), file)
+    file.write(f"{separator.join(header)}\n".encode())
+    _write_text(groups, partial(_csv_lines, lists, separator), file)
 
 
-def _csv_lines(widths: Mapping[str, int], group: pa.Table) -> pa.Array:
+def _csv_lines(widths: Mapping[str, int], separator: str, group: pa.Table) -> pa.Array:
     cells = []
     for name in group.column_names:
         column = group[name].combine_chunks()
         if name in widths:
-            cells.append(_joined(column, "").fill_null("," * (widths[name] - 1)))
+            cells.append(_joined(column, "", separator).fill_null(separator * (widths[name] - 1)))
         else:
             cells.append(_csv_text(column) if _is_text(column.type) else _numbers(column))
-    return _lines("", [cell.fill_null("") for cell in cells], "\n")
+    return _lines("", [cell.fill_null("") for cell in cells], "\n", separator)
 
 
 def _csv_text(column: pa.Array) -> pa.Array:
@@ -197,16 +204,16 @@ def _numbers(column: pa.Array) -> pa.Array:
     return text
 
 
-def _joined(lists: pa.ListArray, missing: str) -> pa.Array:
+def _joined(lists: pa.ListArray, missing: str, separator: str = ",") -> pa.Array:
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     offsets = pa.array(np.append(0, np.cumsum(lengths)), pa.int32())
     texts = _numbers(lists.flatten()).fill_null(missing)
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, texts, mask=lists.is_null()), ",")
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, texts, mask=lists.is_null()), separator)
 
 
-def _lines(opening: str, cells: list[pa.Array], closing: str) -> pa.Array:
+def _lines(opening: str, cells: list[pa.Array], closing: str, separator: str = ",") -> pa.Array:
     return pc.binary_join_element_wise(
-        opening, pc.binary_join_element_wise(*cells, ","), closing, ""
+        opening, pc.binary_join_element_wise(*cells, separator), closing, ""
     )
 
 

@@ -33,7 +33,7 @@ from gpuprof.source import digest
 
 logger = logging.getLogger(__name__)
 
-STREAMS = ("formants", "harmonics", "egemaps", "functionals", "voice")
+STREAMS = ("formants", "harmonics", "egemaps", "functionals", "voice", "phonetics")
 """Between them they launch every kernel."""
 DETECTOR = "speech detector"
 PACKAGES = ("torch", "numba", "numba-cuda", "numpy", "nvidia-nvvm", "nvidia-cuda-nvcc-cu12")

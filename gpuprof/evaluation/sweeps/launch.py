@@ -32,6 +32,7 @@ from gpuprof.evaluation.results import write_results
 from gpuprof.evaluation.sweeps.validation import Method, summarise_validation, validate
 from gpuprof.evaluation.trial import side_by_side
 from gpuprof.kernels.cards import usable_gpu
+from gpuprof.messages import about, messages_on_stderr
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.systems.choice import streams_of
 from gpuprof.output.destination import make_folder
@@ -107,7 +108,7 @@ def _launch(points: list[Point], labels: Dataset, for_hydra: list[str], output: 
 
     def task(_: object) -> None:
         point = points[HydraConfig.get().job.num]
-        with _own_share(point.config, output / LOCKS) as config:
+        with _own_share(point.config, output / LOCKS) as config, messages_on_stderr():
             run_here([dataclasses.replace(point, config=config)], labels)
 
     try:  # Hydra has no public way to call a launcher.
@@ -155,16 +156,18 @@ def _own_share(config: Config, locks: Path) -> Iterator[Config]:
 
 def _run_point(point: Point, study: Study) -> None:
     """Never raises: a failure is left in the point's folder."""
-    with FileLock(point.folder.parent / LOCKS / point.folder.name):
+    with FileLock(point.folder.parent / LOCKS / point.folder.name), about(point.name):
         if point.is_done():  # By a job that outlived its launcher.
             return
-        logger.info("Running %s", point.name)
+        logger.info("Running, into %s", point.folder.name)
         make_folder(point.folder)
         try:
             predictions = study.run(point.config, partial(validate, method=point.method))
             extra = {"validation": summarise_validation(predictions)}
             write_results(study, predictions, point.config, point.folder, extra=extra)
+            logger.info("Done.")
         except Exception as error:
             known = isinstance(error, GpuprofError)
             cause = f"{error}\n" if known else f"{error!r}\n\n{traceback.format_exc()}"
+            logger.warning("Failed: %s", first_line(cause))
             (point.folder / ERROR_FILE).write_text(cause, encoding="utf-8")

@@ -19,7 +19,7 @@ from tests.runs import on_cpu
 KERNELS = sorted(
     path.stem
     for path in Path(launcher.__file__).parent.glob("*.py")
-    if re.search("^@kernel", path.read_text(), re.M) and path.stem != "quantise"
+    if re.search("^@kernel(?!.*cpu_only)", path.read_text(), re.M)
 )
 
 
