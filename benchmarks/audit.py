@@ -30,6 +30,7 @@ from gpuprof.auditing import measuring, running
 from gpuprof.auditing.copies import originals
 from gpuprof.auditing.signatures import signatures
 from gpuprof.auditing.snr import snr
+from gpuprof.benchmarks import material
 from gpuprof.benchmarks.clips import clips_of, cpu_batches
 from gpuprof.benchmarks.timing import print_table, seconds
 from gpuprof.conf.load import configure
@@ -185,15 +186,13 @@ def forms(corpus: Path, model: str, scratch: Path) -> Rows:
         Path(shutil.copy(p, scratch / "files" / f"{n}{Path(p).suffix}"))
         for n, p in enumerate(listed)
     ]
-    cells = pa.array([{"bytes": file.read_bytes(), "path": file.name} for file in files])
-    pq.write_table(pa.table({"audio": cells}), scratch / "a.parquet", 100)
-    shutil.make_archive(str(scratch / "a"), "zip", scratch / "files")
+    material.pack(scratch / "files")
     cuts = lhotse.CutSet.from_cuts(lhotse.Recording.from_file(file).to_cut() for file in files)
     cuts.to_file(scratch / "cuts.jsonl.gz")
     return _fastest(
         {
             name: lambda name=name: api.extract(scratch / name, features="formants")  # type: ignore[misc]
-            for name in ("files", "a.parquet", "a.zip", "cuts.jsonl.gz")
+            for name in ("files", "files.parquet", "files.zip", "cuts.jsonl.gz")
         }
     )
 

@@ -1,10 +1,13 @@
 """Speech to time: synthetic or from a corpus, in memory or written as files."""
 
+import shutil
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import soundfile
 
 from gpuprof.benchmarks.clips import clips_of, cpu_batches
@@ -60,3 +63,10 @@ def write_files(clips: Sequence[np.ndarray], folder: Path, kind: str, seconds: S
         else:
             path.hardlink_to(folder / f"{number % len(clips):06}.{kind}")
     return duration(chosen)
+
+
+def pack(folder: Path) -> tuple[Path, Path]:
+    """Its files as Parquet and as a zip archive, beside it."""
+    cells = [{"bytes": file.read_bytes(), "path": file.name} for file in sorted(folder.iterdir())]
+    pq.write_table(pa.table({"audio": cells}), table := folder.with_suffix(".parquet"), 100)
+    return table, Path(shutil.make_archive(str(folder), "zip", folder))

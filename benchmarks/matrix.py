@@ -23,9 +23,12 @@ from gpuprof.benchmarks.timing import hardware, print_table, rate, seconds
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.units import SAMPLE_RATE, Seconds
 
-FEATURE_SETS = "formants harmonics fstats kalluri egemaps functionals voice jaid embedding"
+FEATURE_SETS = (
+    "formants harmonics fstats kalluri egemaps functionals voice phonetics jaid embedding"
+)
 MODELS = ("classic", "best")
-JOBS = (*FEATURE_SETS.split(), *MODELS, "tracks", "train-kalluri", "train-jaid")
+CUTS = ("rows=window", "rows=voice")
+JOBS = (*FEATURE_SETS.split(), *MODELS, *CUTS, "audit", "tracks", "train-kalluri", "train-jaid")
 ENCODER_JOBS, ENCODER_SCALE = ("embedding", "best"), 0.05
 SHORT_CLIPS, SHORT_SECONDS = 2000, 2.5
 MIXED_SECONDS = (1, 3, 8, 20, 60, 2, 5, 240)
@@ -54,10 +57,12 @@ def write_inputs(clips: Sequence[np.ndarray], folder: Path, scale: float) -> dic
         "mixed": (cuts(MIXED_SECONDS), "wav", short_total),
         "long": (cuts([scale * LONG_SECONDS]), "wav", 1),
     }
-    return {
+    inputs = {
         name: Input(folder / name, material.write_files(parts, folder / name, kind, total))
         for name, (parts, kind, total) in wanted.items()
     }
+    packed = material.pack(folder / "wav")
+    return inputs | {path.suffix: Input(path, inputs["wav"].seconds) for path in packed}
 
 
 def _labelled(corpus: Path) -> Path:
@@ -79,6 +84,11 @@ class Interfaces:
         self.output = scratch / "out.parquet"
         if job in MODELS:
             self.command, self.settings["model"] = "profile", job
+        elif job in CUTS:
+            self.command = "profile"
+            self.settings |= {"model": "classic", "rows": job.removeprefix("rows=")}
+        elif job == "audit":
+            self.command, self.output, self.settings["model"] = job, scratch / job, "classic"
         elif job.startswith("train-"):
             self.command, self.output = "train", scratch / "model"
             self.settings |= {"system": job.removeprefix("train-"), "cache": False}
@@ -91,16 +101,14 @@ class Interfaces:
         return _labelled(path) if self.command == "train" else path
 
     def api(self, path: Path) -> Callable[[], object]:
-        files = list(path.iterdir())
-        if len(files) == 1 and files[0].stat().st_size < 1e6:
+        files = list(path.glob("*"))
+        if len(files) == 1 and files[0].stat().st_size < 1e6 and self.command != "audit":
             return partial(getattr(gpuprof, self.command), files[0], **self.settings)
         function = getattr(gpuprof, self.command)
         return partial(function, self._corpus(path), self.output, **self.settings)
 
     def cli(self, path: Path) -> Callable[[], object]:
-        options = [
-            f"{'--' * (key == 'model')}{key}={value}" for key, value in self.settings.items()
-        ]
+        options = [f"{key}={value}" for key, value in self.settings.items()]
         words = ["-m", "gpuprof", self.command, self._corpus(path), "-o", self.output, *options]
 
         def run() -> None:
@@ -111,7 +119,7 @@ class Interfaces:
         return run
 
     def module(self, path: Path) -> Callable[[], object] | None:
-        if self.command not in ("extract", "profile"):
+        if self.command not in ("extract", "profile") or self.job in CUTS:
             return None
         kind = gpuprof.Features if self.command == "extract" else gpuprof.Profiler
         waveforms = [soundfile.read(file, dtype="float32")[0] for file in sorted(path.iterdir())]
@@ -163,7 +171,8 @@ def main() -> None:
             large.append([job, *speeds])
     others = ["Module", "Transformer", "Command"]
     print_table(["One 3 s clip, ms", "API", *others], small)
-    print_table(["Times real time", "WAV", "FLAC", "MP3", "Mixed", "Long", *others], large)
+    inputs = ["WAV", "FLAC", "MP3", "Mixed", "Long", "Parquet", "Zip"]
+    print_table(["Times real time", *inputs, *others], large)
 
 
 if __name__ == "__main__":

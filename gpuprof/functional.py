@@ -19,11 +19,11 @@ from gpuprof.dsp import harmonics as _harmonics
 from gpuprof.dsp import lpc as _lpc
 from gpuprof.dsp import mfcc as _mfcc
 from gpuprof.dsp import pitch as _pitch
+from gpuprof.dsp import resample as _resample
 from gpuprof.dsp.batch import Batch
-from gpuprof.dsp.mel import BANDS, WINDOW, mel_power
+from gpuprof.dsp.mel import BANDS, WINDOW, mel_power_of_rows
 from gpuprof.dsp.polynomials import all_roots
 from gpuprof.dsp.precision import full_precision
-from gpuprof.dsp.resample import resample_each
 from gpuprof.dsp.speech import speech_frames
 from gpuprof.features.ubm import expand, natural_parameters, posteriors
 from gpuprof.units import HOP, SAMPLE_RATE, Hertz, Samples, Seconds
@@ -47,7 +47,7 @@ POWER_FLOOR = 1e-10
 
 
 def _exact[**Given, Result](function: Callable[Given, Result]) -> Callable[Given, Result]:
-    return torch.no_grad()(full_precision()(function))
+    return full_precision()(function)
 
 
 def _rows(values: Tensor, name: str) -> Tensor:
@@ -63,17 +63,16 @@ def _like(given: Tensor, rows: Tensor) -> Tensor:
     return rows.reshape(given.shape[:-1] + rows.shape[1:])
 
 
+def _at_16_khz(waveform: Tensor, sample_rate: int) -> Tensor:
+    is_rate = float(sample_rate).is_integer() and MIN_RATE <= sample_rate <= MAX_RATE
+    require(is_rate, f"sample_rate is {sample_rate}: use whole Hz from {MIN_RATE} to {MAX_RATE}")
+    return _resample.resample(_rows(waveform, "waveform").float(), int(sample_rate))
+
+
 @_exact
 def resample(waveform: Tensor, sample_rate: int) -> Tensor:
     """To 16 kHz: flat to 7.6 kHz, and aliases 70 dB down there. Float32, shape (..., samples)."""
-    rows = _rows(waveform, "waveform").float()
-    is_rate = float(sample_rate).is_integer() and MIN_RATE <= sample_rate <= MAX_RATE
-    require(is_rate, f"sample_rate is {sample_rate}: use whole Hz from {MIN_RATE} to {MAX_RATE}")
-    count, length = rows.shape
-    if sample_rate == SAMPLE_RATE or not rows.numel():
-        return _like(waveform, rows[:, : -(-length * SAMPLE_RATE // int(sample_rate))])
-    each = resample_each(rows.reshape(-1), [length] * count, int(sample_rate))
-    return _like(waveform, torch.stack([*each]) if count > 1 else each[0][None])
+    return _like(waveform, _at_16_khz(waveform, sample_rate))
 
 
 def frame(waveform: Tensor, length: Samples = WINDOW, hop: Samples = HOP) -> Tensor:
@@ -88,12 +87,17 @@ def frame(waveform: Tensor, length: Samples = WINDOW, hop: Samples = HOP) -> Ten
 
 
 def _by_frame(waveform: Tensor, sample_rate: int, track: Callable[[Batch], Tensor]) -> Tensor:
-    rows = _rows(resample(waveform, sample_rate), "waveform")
+    rows = _at_16_khz(waveform, sample_rate)
     require(bool(rows.sum().isfinite()), "the waveform has samples that are NaN or infinite")
     count, frames = len(rows), rows.shape[1] // HOP
     # With no frame at all, silence tells the shape of one.
     found = track(Batch([*rows] if count * frames else [rows.new_zeros(HOP)], rows.device))
     return _like(waveform, found[: count * frames].unflatten(0, (count, frames)))
+
+
+def _log_mel(waveform: Tensor, sample_rate: int) -> Tensor:
+    power = mel_power_of_rows(_at_16_khz(waveform, sample_rate))
+    return _like(waveform, power.add_(POWER_FLOOR).log_())
 
 
 @_exact
@@ -102,14 +106,14 @@ def log_mel(waveform: Tensor, sample_rate: int = SAMPLE_RATE) -> Tensor:
 
     Windows are 25 ms Hamming ones, after a pre-emphasis of 0.97. Shape (..., frames, 40).
     """
-    return _by_frame(waveform, sample_rate, mel_power).add_(POWER_FLOOR).log_()
+    return _log_mel(waveform, sample_rate)
 
 
 @_exact
 def mfcc(waveform: Tensor, sample_rate: int = SAMPLE_RATE, cepstra: int = _mfcc.CEPSTRA) -> Tensor:
     """The orthonormal DCT-II of `log_mel`, from coefficient 0; shape (..., frames, cepstra)."""
     require(1 <= cepstra <= BANDS, f"cepstra is {cepstra}: use 1 to {BANDS}")
-    return _mfcc.to_cepstra(log_mel(waveform, sample_rate), cepstra)
+    return _mfcc.to_cepstra(_log_mel(waveform, sample_rate), cepstra)
 
 
 @_exact
@@ -229,6 +233,9 @@ def gmm_statistics(
         features, shape (..., components, dimensions).
     """
     _rows(features, "features")
+    features, weights, means, variances = (
+        t.detach() for t in (features, weights, means, variances)
+    )
     shape = (len(weights), features.shape[-1])
     require(
         features.ndim >= 2 and weights.ndim == 1 and means.shape == variances.shape == shape,

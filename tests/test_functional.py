@@ -30,7 +30,7 @@ def tapered(length):
 
 
 def test_log_mel_and_mfcc_are_their_textbook_forms(device):
-    emphasised = scipy.signal.lfilter([1, -0.97], 1, WAVES.double() - WAVES.mean(-1, True))
+    emphasised = scipy.signal.lfilter([1, -0.97], 1, WAVES.double())
     frames = functional.frame(torch.from_numpy(emphasised)).numpy()
     power = np.abs(np.fft.rfft((frames - frames.mean(-1)[..., None]) * np.hamming(400), 512)) ** 2
     edges = np.geomspace(720, 8300, 42) - 700
@@ -73,7 +73,7 @@ def test_any_shape_has_a_frame_for_each_whole_hop(track, shape):
 )
 def test_what_is_no_waveform_is_refused(waveform, cause):
     with pytest.raises(gpuprof.UsageError, match=cause):
-        functional.mfcc(waveform)
+        functional.pitch(waveform)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

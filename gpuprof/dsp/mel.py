@@ -1,12 +1,14 @@
 """The power of each frame in 40 mel bands."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gpuprof.dsp.banks import mel_edges, triangles
 from gpuprof.dsp.batch import Batch, frame_track
+from gpuprof.dsp.device import to_device
 from gpuprof.dsp.spectrum import PRE_EMPHASIS, Analyser
-from gpuprof.units import Hertz, Samples
+from gpuprof.units import HOP, Hertz, Samples
 
 BANDS = 40
 WINDOW: Samples = 400
@@ -34,3 +36,11 @@ MEL = Analyser(
 def mel_power(batch: Batch) -> Tensor:
     """After pre-emphasis and at the recording's own level; shape (frames, BANDS)."""
     return MEL.at(batch.samples, batch.centres - (WINDOW // 2 + 1))
+
+
+def mel_power_of_rows(rows: Tensor) -> Tensor:
+    """The same of waveforms of one length, without a batch; shape (rows, frames, BANDS)."""
+    padded = torch.nn.functional.pad(rows, (WINDOW // 2 + 1 - HOP // 2, WINDOW))
+    (count, length), frames = padded.shape, rows.shape[1] // HOP
+    starts = np.add.outer(length * np.arange(count), HOP * np.arange(frames)).ravel()
+    return MEL.at(padded.reshape(-1), to_device(starts, rows.device)).view(count, frames, BANDS)

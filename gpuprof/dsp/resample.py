@@ -93,9 +93,21 @@ def _convolve(samples: Tensor, rate: int) -> Tensor:
     ).flatten()
 
 
-def resample(waveform: Tensor, rate: int) -> Tensor:
-    """A float32 waveform of shape (samples,) at 16 kHz, on the device where it is."""
-    return resample_each(waveform, [len(waveform)], rate)[0] if len(waveform) else waveform
+def resample(waveforms: Tensor, rate: int) -> Tensor:
+    """Float32 of shape (..., samples) at 16 kHz, on the device where it is."""
+    if rate == SAMPLE_RATE:
+        return waveforms
+    span, step, outputs, reach = _plan(rate, waveforms)
+    *leading, length = waveforms.shape
+    if not waveforms.numel():
+        return waveforms[..., : -(-length * outputs // step)]
+    rows, more = -(-length // step), -(-span // step)
+    first, last = waveforms[..., :1], waveforms[..., -1:]
+    after = (rows + more) * step - reach - length
+    padded = torch.cat([first.expand(*leading, reach), waveforms, last.expand(*leading, after)], -1)
+    resampled = _convolve(padded.view(-1), rate)
+    kept, stride = -(-length * outputs // step), (rows + more) * outputs
+    return resampled.unfold(0, kept, stride).reshape(*leading, kept)
 
 
 def resample_each(signal: Tensor, lengths: Sequence[int], rate: int) -> Sequence[Tensor]:

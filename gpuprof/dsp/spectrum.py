@@ -80,9 +80,9 @@ class Analyser:
             )
         bands = 0 if self.bank is None else self.bank.shape[1]
         wanted = spectra.LAGS if self.lags else spectra.BANDS if bands else spectra.POWER
-        results = signal.new_empty(len(starts), self.lags or bands or self.size // 2 + 1)
+        results = signal.new_empty(count := len(starts), self.lags or bands or self.size // 2 + 1)
         spectra.spectra.launch(
-            len(starts),
+            count,
             *(signal, starts, _taper(CPU, self), np.float32(self.emphasis), int(self.centred)),
             *(fft_turns(CPU, self.size // 2), fft_places(CPU, self.size // 2), wanted),
             *(_spans(CPU, self), _weights(CPU, self), results.shape[1], results.view(-1)),
