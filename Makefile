@@ -11,9 +11,9 @@ EDGE_TESTS := tests/kernels tests/dsp tests/features tests/hearing tests/models 
 	tests/engine/devices tests/engine/test_run.py tests/test_*.py
 PYTEST := pytest -n 2 --dist loadfile
 # Two test processes share the cores, so torch's idle threads must not spin.
-test test-edge: export OMP_WAIT_POLICY := PASSIVE
+test test-slow test-edge: export OMP_WAIT_POLICY := PASSIVE
 
-.PHONY: install demo test test-edge lint results classic best card-classic card-best voiceprints
+.PHONY: install demo test test-slow test-edge lint results classic best card-classic card-best voiceprints
 
 install: .venv/installed
 
@@ -21,11 +21,14 @@ demo: .venv/installed
 	$(BIN)/gpuprof demo
 
 test: .venv/installed-dev
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) -m 'not slow'
 
-# The oldest Python and torch, and every kernel linked for four generations of GPU.
+test-slow: .venv/installed-dev
+	$(BIN)/$(PYTEST) -m slow
+
+# The oldest Python and torch, and every kernel linked for three more generations of GPU.
 test-edge: .venv-edge/installed
-	$(EDGE)/$(PYTEST) --every-card -m 'not corpus' $(EDGE_TESTS)
+	$(EDGE)/$(PYTEST) --every-card -m 'not corpus and not slow' $(EDGE_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -189,9 +189,14 @@ def unique_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray | list[str]:
     return names
 
 
+def for_decoders(table: pa.Table) -> pa.Table:
+    """The columns that `sources` reads."""
+    fields = [name for name in Source._fields if name != METERED or name in table.column_names]
+    return table.select([*fields, "problem"])
+
+
 def sources(table: pa.Table) -> Iterator[Source | AudioError]:
     """What to decode for each row, or why there is nothing."""
-    fields = [name for name in Source._fields if name != METERED or name in table.column_names]
-    for part in table.select([*fields, "problem"]).to_batches(ROWS_AT_ONCE):
+    for part in for_decoders(table).to_batches(ROWS_AT_ONCE):
         for *source, problem in zip(*(column.to_pylist() for column in part.columns), strict=True):
             yield Source(*source) if problem is None else AudioError(*problem.split(": ", 1))

@@ -90,6 +90,7 @@ def test_an_interrupted_run_goes_on_to_the_table_of_an_unbroken_one(
     assert os.listdir(output.parent) == [output.name]
 
 
+@pytest.mark.slow
 def test_killed_runs_lose_and_double_no_row(tmp_path, output):
     clips = write_clips(tmp_path / "many", 40)
     script = "from gpuprof import cli; import gpuprof.engine.tabulation as t; t.PIECE_SECONDS = 0"

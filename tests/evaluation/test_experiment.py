@@ -54,6 +54,7 @@ def test_the_metrics_are_those_of_the_predictions(voices, manifest, run, tmp_pat
     assert (settings["seed"], settings["versions"]["gpuprof"]) == (7, __version__)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_metrics_with_or_without_the_cache(voices, manifest, run):
     corpus = manifest(voices)
     first, again = (run(corpus, "folds=2", "cache=false", output=name) for name in "ab")

@@ -122,6 +122,7 @@ def test_a_failed_point_loses_no_other_and_only_it_runs_again(
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.slow
 def test_parallel_jobs_extract_nothing_twice(
     voices, manifest, small, tmp_path, cache, capfd, launcher, monkeypatch
 ):

@@ -38,6 +38,7 @@ def test_agrees_with_the_reference_under_other_settings():
 
 
 @pytest.mark.corpus
+@pytest.mark.slow
 def test_agrees_with_the_reference_on_real_speech(extractor, device, data):
     corpora = ["commonvoice", "speechocean762", "timit-sample"]
     waveforms = [clip.numpy() for name in corpora for clip in clips_of(data / name, 4, list)]

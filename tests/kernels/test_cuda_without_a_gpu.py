@@ -76,7 +76,11 @@ def link(launches, card, cache):
 
 
 @pytest.mark.parametrize(
-    "card", [90, *(pytest.param(card, marks=pytest.mark.every_card) for card in (75, 80, 120))]
+    "card",
+    [
+        pytest.param(90, marks=pytest.mark.slow),
+        *(pytest.param(card, marks=pytest.mark.every_card) for card in (75, 80, 120)),
+    ],
 )
 def test_kernels_link_without_stray_float64_and_come_back_from_the_cache(launches, card, tmp_path):
     wide = set()

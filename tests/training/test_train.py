@@ -129,6 +129,7 @@ def test_a_corpus_whose_audio_is_gone_says_so(tmp_path, caplog):
 
 
 @pytest.mark.corpus
+@pytest.mark.slow
 def test_kalluri_estimates_the_age_of_new_speakers_within_four_and_a_half_years(data, tmp_path):
     config = load_config(
         ["device=cpu", "features.fstats.components=32", "features.fstats.iterations=5"]

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 import cloudpickle
 import numpy as np
 
-from gpuprof.audio.decode import Source
+from gpuprof.corpus.read import for_decoders
 from gpuprof.dsp.device import CPU
 from gpuprof.engine.outcome import Outcome
 from gpuprof.engine.workers.remote import SHARES_AT_ONCE, Remote, WorkerLostError
@@ -35,7 +35,7 @@ ATTEMPTS = 4
 def dispatch(hires: Sequence[Hire], work: Work, whole: Share) -> Iterator[Outcome]:
     """The outcomes of all rows, in order."""
     seats = SHARES_AT_ONCE * len(hires)
-    recordings = whole.recordings.select([*Source._fields, "problem"])
+    recordings = for_decoders(whole.recordings)
     largest = min(MOST_ROWS, -(-len(whole.rows) // (2 * seats)))
     running: deque[Future[tuple[Outcome, float]]] = deque()
     first, size = 0, FIRST_ROWS

@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import gpuprof
 from gpuprof.conf.run import RunSettings
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.corpus.read import read_recordings
@@ -73,6 +74,9 @@ def test_two_nodes_give_the_local_table_though_a_worker_is_killed(two_nodes, tmp
     assert [node["NodeManagerAddress"] for node in two_nodes.nodes()] == ["127.0.0.1"] * 2
     assert rows == local_rows
     np.testing.assert_allclose(values["formants"], local_values["formants"], atol=1e-4)
+
+    summary = gpuprof.audit(tmp_path / "clips", tmp_path / "audit", model="classic", engine="ray")
+    assert (summary["speakers"], summary["sample_rates"]) == (15, {"16000": 15})
 
     @two_nodes.remote
     def callers_own_task():
