@@ -16,7 +16,7 @@ from gpuprof.auditing.kept import manifest
 from gpuprof.auditing.measuring import COUNTS, MEASURES, PRIVATE, unpacked
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.choosing import all_labels, find_label
-from gpuprof.corpus.columns import KEPT, columns_of
+from gpuprof.corpus.columns import KEPT, SCHEMA, columns_of
 from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.engine.cuts import Cutter, recording_ids, speakers_of_cuts
 from gpuprof.engine.inputs import Inputs
@@ -122,10 +122,11 @@ def _of_first_voice(labels: pa.Table, measured: pa.Table) -> pa.Table:
     if "voice" not in measured.column_names:
         return labels
     is_first = pc.equal(measured["voice"].fill_null(1), 1)
-    personal = [name for name in ("gender", "age") if name in labels.column_names]
-    return pa.table(
-        columns_of(labels) | {n: pc.if_else(is_first, labels[n], None) for n in personal}
-    )
+    personal = [
+        name for name in labels.column_names if name == "gender" or name not in SCHEMA.names
+    ]
+    masked = {name: pc.if_else(is_first, labels[name], None) for name in personal}
+    return pa.table(columns_of(labels) | masked)
 
 
 def _originals(measured: pa.Table) -> np.ndarray:

@@ -21,7 +21,7 @@ from gpuprof.corpus.choosing import with_traits
 from gpuprof.corpus.columns import METERED, SCHEMA, columns_of, join, recordings, traits
 from gpuprof.corpus.folder import in_corpus, read_folder
 from gpuprof.corpus.layouts.kaldi import read_kaldi
-from gpuprof.corpus.layouts.lhotse import recordings_of
+from gpuprof.corpus.layouts.lhotse import without_their_recordings
 from gpuprof.corpus.layouts.listed import read_listed
 from gpuprof.corpus.layouts.shards import list_shards
 from gpuprof.corpus.manifest import read_manifest, within_reach
@@ -86,8 +86,7 @@ def _read_paths(inputs: Sequence[PathLike], strict: bool, allowed: bool) -> pa.T
     paths = [path for given in inputs for path in _expanded(os.fsdecode(given))]
     if not paths:
         raise UsageError("no input: give audio files, folders or manifests")
-    used_up = {*map(recordings_of, paths)}
-    kinds = [(_kind(path, len(paths) > 1), path) for path in paths if path not in used_up]
+    kinds = [(_kind(path, len(paths) > 1), path) for path in without_their_recordings(paths)]
     # A lost file among others is a row. Anything else that is missing is a slip of the hand.
     missing = [path for kind, path in kinds if kind == "missing"]
     for path in missing:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.audio.storage.names import is_audio, printable
+from gpuprof.audio.storage.urls import is_url, plain_path
 from gpuprof.corpus.annotations import Stretch, read_rttm, read_textgrid
 from gpuprof.corpus.columns import GIVEN, columns_of, recordings
 from gpuprof.errors import UsageError
@@ -70,6 +71,8 @@ def _name(path: str) -> Name:
 
 
 def _annotations(source: str, tier: str | None) -> Iterator[tuple[Name, list[Stretch]]]:
+    if is_url(source := plain_path(source)):
+        raise UsageError("segments= takes files on this machine, and no URL: download them first")
     root = Path(source).expanduser()
     if not root.exists():
         raise UsageError(f"segments={printable(source)} does not exist")

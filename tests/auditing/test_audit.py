@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpuprof.auditing.measuring import Auditing
 from gpuprof.cli import main
 from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.synthesis import population, utterance
+from tests.audio.files import sndfile_bytes
 
 PEOPLE = population(72, 1)
 ADULTS = [person for person in PEOPLE[60:] if person.age > 20]
@@ -154,6 +156,26 @@ def test_cuts_are_audited_and_their_manifest_gives_them_again(rows, manifest, tm
     assert table.sample_rate.notna().all()
     again = gpuprof.profile(tmp_path / "kept.csv", model="classic", device="cpu")
     assert again.duration.sum() == pytest.approx(table.duration[table.removed.isna()].sum())
+
+
+def test_a_recordings_labels_go_to_its_main_voice_alone(manifest, tmp_path):
+    given = {"path": [manifest.with_name("talk.wav")], "gender": ["m"], "height": [180]}
+    gpuprof.audit(pd.DataFrame(given), tmp_path, model="classic", device="cpu", rows="turn")
+    kept = pd.read_csv(tmp_path / "kept.csv")
+    assert (
+        kept.height.notna().tolist() == kept.gender.notna().tolist() == [True, False] * 2 + [True]
+    )
+
+
+def test_decades_stay_ranges_and_no_kept_column_cuts_the_recordings(tmp_path):
+    record = {"age": "forties", "begin_time": "12", "channel": "telephone"}
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("-a.wav", sndfile_bytes(said(MAN, 1)))
+        archive.writestr("-a.json", json.dumps(record))
+    options = {"model": "classic", "overrides": ["audit.remove=[]"]}
+    gpuprof.audit(tmp_path / "a.zip", tmp_path / "out", **options)
+    (row,) = read_recordings([tmp_path / "out" / "kept.csv"]).to_pylist()
+    assert (row["member"], row["start"], row["age"], row["age_span"]) == ("-a.wav", None, 45, 10)
 
 
 def test_arrays_and_a_model_of_the_first_release_are_audited(tmp_path):

@@ -1,10 +1,11 @@
 """Parquet with a column of encoded audio, as Hugging Face's `datasets` writes it."""
 
 import io
+import json
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,17 +17,29 @@ ROWS_AT_ONCE = 8
 BUFFER_BYTES = 1 << 20
 """Without a buffer, a whole row group's audio is read at once."""
 BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-USUAL_NAMES = ("audio", "wav", "speech")
+USUAL_NAMES = ("audio", "audio_bytes", "wav", "flac", "mp3", "speech")
+
+
+def declared_features(schema: pa.Schema) -> dict[str, Any]:
+    """What `datasets` has noted of each column."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = described.get("info", {}).get("features", {})
+    return {name: own for name, own in features.items() if isinstance(own, dict)}
 
 
 def audio_columns(schema: pa.Schema) -> list[str]:
-    """Those of bytes, or of `bytes` and a `path`, that may hold audio; only `audio` if it does."""
-    found = [
-        field.name
-        for field in schema
-        if (field.type in BYTES and field.name.lower().startswith(USUAL_NAMES))
-        or (pa.types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0)
-    ]
+    """Those of bytes, or of `bytes` and a `path`, that are named or declared as audio.
+
+    One called `audio` is the only one.
+    """
+    features, found = declared_features(schema), []
+    for field in schema:
+        has_bytes = pa.types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0
+        is_declared = has_bytes and features.get(field.name, {}).get("_type") == "Audio"
+        if is_declared or (
+            (has_bytes or field.type in BYTES) and field.name.lower() in USUAL_NAMES
+        ):
+            found.append(field.name)
     return ["audio"] if "audio" in found else found
 
 

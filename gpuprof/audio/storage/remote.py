@@ -8,7 +8,6 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache
 from typing import Any, BinaryIO, cast
 
 from gpuprof.audio.storage.urls import HIDDEN, without_secrets
@@ -27,8 +26,8 @@ VERSIONS = ("ETag", "etag", "generation", "blob_id", "LastModified", "mtime")
 NO_ACCESS = "the store refused access: check the credentials in the environment"
 
 
-@cache
 def _client(scheme: str) -> Any:
+    """fsspec keeps one for each process."""
     import fsspec
 
     if scheme not in EXTRAS:

@@ -50,6 +50,14 @@ def recordings_of(path: str) -> str | None:
     return os.path.join(folder, other) if other != name and is_json(name) else None
 
 
+def without_their_recordings(paths: list[str]) -> list[str]:
+    """Recordings that are given beside their supervisions are read through those."""
+    given = set(paths)
+    pairs = ((path, other) for path in paths if (other := recordings_of(path)) in given)
+    used = {other for path, other in pairs if is_lhotse(next(read_records(path), (0, None))[1])}
+    return [path for path in paths if path not in used]
+
+
 def fullest(paths: Sequence[str]) -> list[str]:
     """Of the files in a folder, the manifests of the kind that says most."""
     named = ([p for p in paths if kind in os.path.basename(p) and is_json(p)] for kind in KINDS)

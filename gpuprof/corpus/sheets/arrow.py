@@ -1,6 +1,5 @@
 """Parquet files and Arrow tables as sheets."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -48,9 +47,9 @@ def from_parquet(name: str, file: Any) -> Sheet:
 
 def from_arrow(name: str, table: pa.Table, schema: pa.Schema) -> Sheet:
     """Rows count from 1. A class that `datasets` has numbered in the schema gets its name."""
-    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = described.get("info", {}).get("features", {})
-    cells = []
+    from gpuprof.audio.containers.parquet import declared_features
+
+    features, cells = declared_features(schema), []
     for header, column in zip(table.column_names, table.columns, strict=True):
         if (classes := features.get(header, {}).get("names")) and pa.types.is_integer(column.type):
             numbers = pa.array(range(len(classes)), column.type)

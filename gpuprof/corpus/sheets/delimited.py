@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpuprof.audio.storage.names import is_audio
+from gpuprof.audio.storage.urls import without_secrets
 from gpuprof.corpus.sheets.sheet import HEADER_ROWS, Sheet, check_size, from_rows, header_score
 from gpuprof.errors import UsageError
 
@@ -32,7 +33,7 @@ def read_delimited(name: str, text: str) -> Sheet:
         if filled and all(map(is_audio, filled)):  # A bare list of files.
             paths = pa.array(text.split("\n"))
             return Sheet.of(name, ["path"], [paths], np.arange(len(paths)) + 1)
-        found = f"; it begins {filled[0][:80]!r}" if filled else "; it is empty"
+        found = f"; it begins {without_secrets(filled[0])[:80]!r}" if filled else "; it is empty"
         raise UsageError(f"{name} has no header with a column such as path or speaker{found}")
     body = text[sum(len(line) + 1 for line in head[: index + 1]) :]
     first = index + 2

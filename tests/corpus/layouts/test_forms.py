@@ -75,6 +75,13 @@ def test_parquet_rows_without_bytes_are_files_beside_it(clips, tmp_path):
     assert decoded(table)[2].status == "empty"
 
 
+def test_a_manifest_with_other_bytes_is_still_read_by_its_paths(tmp_path):
+    others = {"audio_hash": [b"\xff"], "face": [{"bytes": b"PNG", "path": "a.png"}]}
+    pq.write_table(pa.table({"path": ["a.wav"], **others}), tmp_path / "list.parquet")
+    table = read_recordings([tmp_path / "list.parquet"])
+    assert rows(table, "path", "member") == [(f"{tmp_path}/a.wav", None)]
+
+
 def test_a_shard_that_is_cut_off_keeps_a_row(dataset, tmp_path):
     dataset.to_parquet(whole := tmp_path / "train-00000-of-00002.parquet")
     (tmp_path / "train-00001-of-00002.parquet").write_bytes(whole.read_bytes()[:9000])
