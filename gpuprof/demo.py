@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import chdir
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -48,7 +49,9 @@ def run(config: Config) -> int:
         print("\nAn audit of them, with noise, clipping, a copy and a wrong label put in:\n")
         _spoil(unseen)
         report = Path(mkdtemp(prefix="gpuprof-demo-"))
-        summary = run_audit(Inputs.of(unseen), report, partial(open_model, model, config), config)
+        with chdir(scratch):  # So that the page's title is a short one.
+            given = Inputs.of(unseen.relative_to(scratch))
+            summary = run_audit(given, report, partial(open_model, model, config), config)
     print_audit(summary, report / REPORT)
     print("\nNext, on your own recordings: gpuprof audit FOLDER -o audit")
     return 0

@@ -25,7 +25,7 @@ FLAGS = {
     "damaged": ("damaged, with audio lost in the middle", "duration"),
     "several_voices": ("spoken by more than one voice", "voices"),
     "hum": ("recorded with mains hum or another steady tone", "snr"),
-    "unlike_training": ("unlike the model's training data, so trust its estimates less", "snr"),
+    "unlike_training": ("unlike the model's training data, and so estimated less surely", "snr"),
 }
 SUSPECTS = {
     "gender": ("labelled with a gender that the voice contradicts", ("gender", "gender_given")),

@@ -56,8 +56,8 @@ def headlines(summary: Json) -> list[str]:
             f"with {female['hours'] / summary['hours']:.0%} of the time.{_by_labels(summary)}"
         )
     if bands := summary["age_bands"]:
-        shares = (f"{_band(b)}: {b['speakers'] / summary['speakers']:.0%}" for b in bands)
-        lines.append(f"Estimated ages are {', '.join(shares)}.")
+        shares = (f"{b['speakers'] / summary['speakers']:.0%} are {_band(b)}" for b in bands)
+        lines.append(f"By their voices, about {', '.join(shares)}.")
     return [*lines, f"kept.csv has {_counted(kept['recordings'], unit)}, {_time(kept['hours'])}."]
 
 
@@ -163,13 +163,13 @@ def _rules(audit: Audit) -> Iterator[Block]:
         "The rules apply from the top, and the first that a row fails removes it. Run the same "
         "command with another setting to change kept.csv: no audio is analysed again."
     )
-    fields = ("rule", "recordings", "removed", "removed_hours")
+    fields = ("recordings", "removed", "removed_hours", "rule")
     rows = [
         [name, *(own[field] for field in fields)]
         for name, own in audit.summary["findings"].items()
         if own["rule"]
     ]
-    yield Table("", ["finding", "setting", "found", "removed", "hours"], rows)
+    yield Table("", ["finding", "found", "removed", "hours", "setting"], rows)
 
 
 def _worst(finding: Finding, table: pa.Table) -> Table:

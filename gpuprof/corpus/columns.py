@@ -39,7 +39,7 @@ HEADERS = {
     "start": "start starttime begin",
     "end": "end endtime stop",
     "speaker": "speaker speakerid spk spkid spkr spkrid clientid speakername talker participant "
-    "participantid subjectid subject",
+    "participantid subjectid subject voxceleb1id voxceleb2id",
     "gender": "gender sex speakergender",
     "split": "split subset partition set",
     "corpus": "corpus",

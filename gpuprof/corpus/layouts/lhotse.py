@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gpuprof.audio.storage.access import kind_of
 from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.columns import columns_of, recordings
-from gpuprof.corpus.cuts import is_cutting
+from gpuprof.corpus.cuts import LATEST_TIME, is_cutting
 from gpuprof.corpus.labels import places, read_labels
 from gpuprof.corpus.manifest import likeliest_root, resolve
 from gpuprof.corpus.sheets.formats import from_records, is_json, read_records
@@ -128,7 +128,7 @@ def _located(record: Record, recording: Record | None) -> Record:
         found["channel"] = source["channels"].index(*wanted)
     if record is not recording:
         start, duration = float(record["start"]), float(record["duration"])
-        if not (start >= 0 and 0 < duration < float("inf")):
+        if not (0 <= start < start + duration < LATEST_TIME):
             return found | {"problem": "unreadable: its start or duration makes no sense"}
         found |= {"start": start, "end": round(start + duration, 8)}
     return found
