@@ -102,4 +102,6 @@ def descriptors(batch: Batch, for_model: bool) -> Descriptors:
     spectral, energy = spectral_descriptors(excerpt)
     f0, voicing = pitch(excerpt)
     level = 10 * statistics.mean(energy, excerpt.short.layout).log10()
-    return Descriptors(excerpt, spectral, f0, voicing, _voice(batch, excerpt, f0), level)
+    voice = _voice(batch, excerpt, f0)
+    excerpt.release()
+    return Descriptors(excerpt, spectral, f0, voicing, voice, level)

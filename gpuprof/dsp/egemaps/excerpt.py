@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -73,8 +74,11 @@ class Excerpt:
             for values in (starts, offsets[layout.owner], scales[layout.owner])
         )
 
+        # Not through the batch, which holds this: the cycle would keep both in memory.
+        source, hops = batch.samples.view(-1, HOP), self.starts // HOP
+
         def read(block: slice) -> Tensor:
-            samples = batch.samples.view(-1, HOP).index_select(0, self.starts[block] // HOP)
+            samples = source.index_select(0, hops[block])
             samples.add_(offsets[block, None]).mul_(scales[block, None])
             if not for_model:
                 # Toward zero. Torch's `trunc` takes twenty times as long as its `round`.
@@ -82,7 +86,15 @@ class Excerpt:
                 samples *= 1 / (FULL_SCALE - 1)
             return samples
 
-        self._samples = map_blocks(read, len(self.starts), 2 * HOP, batch.samples).view(-1)
+        self._read = partial(map_blocks, read, len(self.starts), 2 * HOP, source)
+
+    @cached_property
+    def _samples(self) -> Tensor:
+        return self._read().view(-1)
+
+    def release(self) -> None:
+        """Frees its copy of the samples, until they are next needed."""
+        vars(self).pop("_samples", None)
 
     def map_grid(
         self, compute: Callable[[Tensor], Tensor], grid: Grid, length: Samples, history: int = 0

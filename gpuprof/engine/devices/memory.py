@@ -24,7 +24,7 @@ BATCH_BYTES_PER_SECOND = 700_000
 """The most that a batch of 48 kHz clips takes, besides the temporaries of a block."""
 FREE_SHARE = 0.5
 """Of a GPU's free memory, for batches. The rest is for blocks, FFT plans and kernels' stacks."""
-LONG_BYTES_PER_SECOND = 200_000
+LONG_BYTES_PER_SECOND = 220_000
 """The most that one long recording takes on the host."""
 LOADED_LATER_BYTES = 300 << 20
 """For libraries, kernels and an encoder, which load with the first batch."""
