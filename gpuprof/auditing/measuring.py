@@ -17,6 +17,7 @@ from gpuprof.engine.analysis import Analysed, Hints
 from gpuprof.engine.cuts import of_voice
 from gpuprof.engine.outcome import Outcome
 from gpuprof.engine.products import Profiling
+from gpuprof.errors import UsageError
 from gpuprof.hearing.voices.grouping import MOST_VOICES
 from gpuprof.hearing.voices.network import DIMENSIONS
 from gpuprof.hearing.voices.turns import Turns, mean_voiceprints
@@ -31,6 +32,7 @@ VOICE_WIDTH = 2 + len(AGE_BANDS)
 """A voice is its seconds of speech, the probability that it is female, and that of each band."""
 COUNTS = ("sample_rate", "channels")
 MEASURES = ("snr", "loudness", "clipped_fraction", "bandwidth")
+VERDICTS = ("duplicate_of", "suspect", "removed")
 METERED = dict(zip(COUNTS, ("rate", "channels"), strict=True)) | {m: m for m in MEASURES[1:]}
 PRIVATE = "audit:"
 """Starts the columns that only the summary needs. Each cell is an array's bytes."""
@@ -55,6 +57,11 @@ class Auditing(Profiling):
     def __init__(self, model: Model, settings: RunSettings, compares_voices: bool) -> None:
         super().__init__(model, settings)
         self.shows_evidence, self.compares_voices = True, compares_voices
+        if taken := {*COUNTS, *MEASURES, *VERDICTS}.intersection(model.columns):
+            raise UsageError(
+                f"an audit has a column {min(taken)} of its own, and this model has a trait of "
+                "that name: train it under another"
+            )
 
     def identity(self) -> Sequence[object]:
         return *super().identity(), self.compares_voices
@@ -91,9 +98,8 @@ class Auditing(Profiling):
         if further:
             heard = [of_voice(batch.waveform(row), turns[row], number) for row, number in further]
             rows, numbers = to_device(np.array(further).T, batch.device)
-            others[rows, numbers - 2] = self.estimate(Batch(heard, batch.device, self.kernels))[
-                MAIN
-            ]
+            voices = self.estimate(Batch(heard, batch.device, self.kernels))
+            others[rows, numbers - 2] = voices[MAIN]
         prints = others.new_zeros(len(batch), DIMENSIONS)
         if self.compares_voices and ok.any():
             prints = mean_voiceprints(batch, ok)

@@ -54,15 +54,13 @@ def summarise(measured: pa.Table, corpus: pa.Table, model: Model, config: Config
     cuts, own, labels = Cutter.of(config).columns, corpus, corpus
     if cuts:
         sources = pc.index_in(recording_ids(measured), corpus["id"].combine_chunks())
-        own, labels = (
-            corpus.take(sources),
-            _of_first_voice(speakers_of_cuts(measured, corpus), measured),
-        )
+        own, labels = corpus.take(sources), _labels_of_cuts(measured, corpus, cuts)
     census, first = Census.of(measured, labels, model), _originals(measured)
+    named = mask(labels["speaker"].is_valid())
     doubts = {
         "gender": suspects.gender_doubt(census),
         "age": suspects.age_doubt(census),
-        "speaker": suspects.speaker_doubt(census, measured, mask(labels["speaker"].is_valid())),
+        "speaker": suspects.speaker_doubt(census, measured, named),
     }
     public = [n for n in measured.column_names if not n.startswith((PRIVATE, EVIDENCE))]
     last = [*COUNTS, *MEASURES]
@@ -93,11 +91,7 @@ def summarise(measured: pa.Table, corpus: pa.Table, model: Model, config: Config
         "recordings": len(table),
         "statuses": _tally(table["status"]),
         **census.count(),
-        "unnamed_speakers": len(
-            np.unique(
-                speakers[mask(labels["speaker"].is_null()) & (census.hours[: len(table)] > 0)]
-            )
-        ),
+        "unnamed_speakers": len(np.unique(speakers[~named & (census.hours[: len(table)] > 0)])),
         "further_voices": len(census.rows) - len(table),
         "by": {name: census.breakdown(c) for name, c in breakdown_columns(own, config).items()},
         **{f"{name.removesuffix('s')}s": _tally(table[name].drop_null()) for name in COUNTS},
@@ -117,9 +111,15 @@ def summarise(measured: pa.Table, corpus: pa.Table, model: Model, config: Config
     return Audit(table, kept, summary, found)
 
 
-def _of_first_voice(labels: pa.Table, measured: pa.Table) -> pa.Table:
-    """A recording's labels are those of the voice that speaks longest."""
-    if "voice" not in measured.column_names:
+def _labels_of_cuts(measured: pa.Table, corpus: pa.Table, cuts: tuple[str, ...]) -> pa.Table:
+    """A recording's labels are those of the voice that speaks longest.
+
+    Where it names no speaker, each channel counts as one, like the sides of a call.
+    """
+    labels = speakers_of_cuts(measured, corpus)
+    if "channel" in cuts:
+        return pa.table(columns_of(labels) | {"id": measured["id"]})
+    if "voice" not in cuts:
         return labels
     is_first = pc.equal(measured["voice"].fill_null(1), 1)
     personal = [

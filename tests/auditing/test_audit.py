@@ -158,6 +158,12 @@ def test_cuts_are_audited_and_their_manifest_gives_them_again(rows, manifest, tm
     assert again.duration.sum() == pytest.approx(table.duration[table.removed.isna()].sum())
 
 
+def test_the_sides_of_a_call_are_two_speakers(tmp_path):
+    soundfile.write(tmp_path / "call.wav", np.stack([said(MAN, 1), said(WOMAN, 2)], 1), 16_000)
+    found = gpuprof.audit(tmp_path / "call.wav", tmp_path, model="classic", rows="channel")
+    assert [round(gender["speakers"]) for gender in found["genders"]] == [1, 1]
+
+
 def test_a_recordings_labels_go_to_its_main_voice_alone(manifest, tmp_path):
     given = {"path": [manifest.with_name("talk.wav")], "gender": ["m"], "height": [180]}
     gpuprof.audit(pd.DataFrame(given), tmp_path, model="classic", device="cpu", rows="turn")

@@ -14,9 +14,12 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import gpuprof
+from gpuprof import functional
 from gpuprof.audio import transfer
 from gpuprof.audio.arrays import from_arrays
 from gpuprof.audio.tensors import from_tensors
+from gpuprof.auditing.measuring import Auditing
+from gpuprof.conf.run import RunSettings
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
 from gpuprof.dsp import silero
@@ -28,7 +31,7 @@ from gpuprof.features.embedding import CUDA_PADDING_TOKENS
 from gpuprof.features.encoders.loading import Checkpoint
 from gpuprof.features.extractor import Extractor
 from gpuprof.hearing.quality import assess
-from gpuprof.hearing.voices.turns import find_turns
+from gpuprof.hearing.voices.turns import Turns, find_turns
 from gpuprof.kernels import launcher
 from gpuprof.kernels.replay import record
 from gpuprof.models.store import load_model
@@ -138,7 +141,18 @@ def test_the_cuda_simulator_computes_what_the_cpu_does(launches):
             np.testing.assert_allclose(result, truth, rtol=2e-3, atol=2e-4, err_msg=name)
 
 
+class _AuditAndFunctional(Auditing):
+    def forward(self, batch):
+        turns = Turns(np.array([0, 9000]), np.array([8000, 18_000]), np.array([1, 2]))
+        values = self.as_recorded(batch) | self.estimate(batch)
+        values |= self.of_voices(batch, np.ones(len(batch), bool), {len(batch) - 1: turns})
+        values["lpc"] = functional.lpc(functional.frame(batch.samples), 12)
+        return values | {"mfcc": functional.mfcc(batch.samples[None], 48_000)}
+
+
 def _subject(name, folder):
+    if name == "audit":
+        return _AuditAndFunctional(load_model("classic"), RunSettings(), True)
     if name == "classic":
         return load_model(name)
     if name == "embedding":
@@ -147,7 +161,9 @@ def _subject(name, folder):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="fake constants would outlive the test")
-@pytest.mark.parametrize("name", ["streams", "streams for a model", "classic", "embedding"])
+@pytest.mark.parametrize(
+    "name", ["streams", "streams for a model", "classic", "embedding", "audit"]
+)
 def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
     module, answers = _subject(name, tmp_path), []
 
