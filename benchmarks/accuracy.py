@@ -15,6 +15,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from gpuprof.auditing import measuring
+from gpuprof.auditing.census import expected_counts
+from gpuprof.auditing.suspects import GENDER_CHANCE
 from gpuprof.conf.load import load_config
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.choosing import all_labels
@@ -37,7 +40,7 @@ FOLDS, LEFT_OUT, CONDITIONS = "folds", "left out", "conditions"
 ADULT_YEARS = 18
 CONDITION_SPEAKERS = 200
 LEAST_LANGUAGE_SPEAKERS = 30
-AGE_BANDS = [0, 13, 20, 30, 40, 50, 60, np.inf]
+AGE_BANDS = [*measuring.AGE_BANDS, np.inf]
 SPEECH_BANDS = [0, 1.5, 2.5, 4, np.inf]
 PROBABILITY_BANDS = [0, 0.7, 0.9, 0.97, 1]
 
@@ -94,6 +97,25 @@ def figures(rows: Predictions) -> pd.Series:
     return pd.Series(summarise(rows) | others, dtype=float)
 
 
+def as_audited(rows: Predictions) -> pd.Series:
+    """What `audit` would make of them, given their speakers and adults' labels."""
+    people = rows.drop_duplicates("person")
+    counted, ones = np.histogram(people.true, AGE_BANDS)[0], np.ones(len(people))
+    bands = [expected_counts(shares, ones, -ones, 0) for shares in np.stack(people.bands).T]
+    held = [
+        b["speakers_low"] <= n <= b["speakers_high"] for b, n in zip(bands, counted, strict=True)
+    ]
+    adults = rows[rows.true >= ADULT_YEARS].dropna(subset="right")
+    own = adults.stated.where(adults.right == 1, 1 - adults.stated)
+    pooled = own.groupby(adults.person).transform("mean")
+    found = {
+        "bands in interval": sum(held),
+        "flipped found": ((1 - pooled < GENDER_CHANCE) & (own > 0.5)).mean(),
+        "given suspected": ((pooled < GENDER_CHANCE) & (own < 0.5)).mean(),
+    }
+    return pd.Series(found, dtype=float)
+
+
 def breakdowns(table: Predictions, label: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
     def by(rows: Predictions, *keys: object) -> pd.DataFrame:
         return rows.groupby(list(keys), observed=True)[list(rows)].apply(figures)
@@ -103,6 +125,7 @@ def breakdowns(table: Predictions, label: str | None) -> Iterator[tuple[str, pd.
     folds = clean[clean.test == FOLDS]
     yield "all", by(clean, "test")
     yield "corpus", by(clean, "test", "corpus")
+    yield "audit", clean.groupby(["test", "corpus"])[list(clean)].apply(as_audited)
     yield "age", by(clean, "test", "band")
     yield "age in each corpus", by(folds, "corpus", "band")
     yield "gender", by(folds, "corpus", "gender")

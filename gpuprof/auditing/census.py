@@ -82,12 +82,12 @@ class Census:
 
         genders, ages = labelled(self.given_female), labelled(self.given_bands)
         by_gender = [
-            {"gender": name} | _expected(chances, hours, genders, number)
+            {"gender": name} | expected_counts(chances, hours, genders, number)
             for name, number, chances in (("female", 1, female), ("male", 0, 1 - female))
         ]
         by_age = [
             {"from": start, "to": end}
-            | _expected(bands[:, band], hours, ages, band)
+            | expected_counts(bands[:, band], hours, ages, band)
             | {"female_speakers": float(np.nansum(bands[:, band] * female))}
             | {"female_hours": float(np.nansum(bands[:, band] * female * hours))}
             for band, (start, end) in enumerate(zip(AGE_BANDS, (*AGE_BANDS[1:], None), strict=True))
@@ -124,7 +124,7 @@ def _pooled_bands(
     return to_host(model.predictor.shares("age", age, scores, speech, band_edges(device)))
 
 
-def _expected(chances: np.ndarray, hours: np.ndarray, labels: np.ndarray, label: int) -> Json:
+def expected_counts(chances: np.ndarray, hours: np.ndarray, labels: np.ndarray, label: int) -> Json:
     """Speakers and hours with their 90% intervals, and those of the speakers with this label."""
     found, chances = dict[str, float](), np.nan_to_num(chances).clip(0, 1)
     for name, weights in (("speakers", np.ones(len(hours))), ("hours", hours)):
