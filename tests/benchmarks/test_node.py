@@ -29,6 +29,7 @@ def brief(monkeypatch):
     monkeypatch.setitem(stages.BATCH_SECONDS, "cpu", (2, 8))
 
 
+@pytest.mark.slow
 def test_checks_times_writes_and_compares(tmp_path, capsys):
     output, earlier = tmp_path / "node.json", tmp_path / "earlier.json"
     fast = dict.fromkeys(("median", "lowest", "highest"), 1e12)

@@ -151,6 +151,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 """
 
 
+@pytest.mark.slow
 def test_processes_forked_after_a_run_can_run(tmp_path):
     clips = write_clips(tmp_path / "clips", 4)
     assert subprocess.run([sys.executable, "-c", FORKS, clips], check=False).returncode == 0

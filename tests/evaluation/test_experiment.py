@@ -141,6 +141,7 @@ def test_kalluris_preset_gives_each_analysis(voices, manifest, run, small, tmp_p
     assert f"<td>Comb-3</td><td>{ours['mae']:.2f}</td><td>5.20</td>" in page
 
 
+@pytest.mark.slow
 def test_jaids_preset_gives_each_analysis(voices, manifest, run, tmp_path, as_timit):
     corpus = manifest(shuffled(voices, 2))
     metrics = run(corpus, "experiment=jaid", "analyses.thresholds=[0]", *QUICK_SELECTION)

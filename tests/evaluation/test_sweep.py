@@ -59,6 +59,7 @@ def test_each_point_has_its_own_results_and_they_match_a_lone_run(
     ],
     ids=["inner folds", "hold-out", "the corpus's own"],
 )
+@pytest.mark.slow
 def test_test_labels_do_not_move_the_ranking(voices, manifest, small, tmp_path, validation, grid):
     rows = [
         {**row, "split": "validation"} if row["speaker"] in validation else row for row in voices
@@ -80,6 +81,7 @@ def test_under_folds_the_search_is_scored_without_its_own_choice(voices, manifes
     assert f"height MAE (cm) {best:.2f}. Quote" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_sweep_of_the_harmonic_order_recomputes_only_the_harmonics(
     voices, manifest, small, tmp_path, cache
 ):

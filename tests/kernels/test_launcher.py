@@ -15,6 +15,7 @@ print(lpc.levinson(torch.tensor([[1.0, 0.5]]).double())[0].item())
 """
 
 
+@pytest.mark.slow
 def test_the_first_run_says_that_it_compiles_and_the_second_does_not(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     command = [sys.executable, "-c", SOLVE]
