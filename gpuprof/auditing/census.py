@@ -12,6 +12,7 @@ from gpuprof.corpus.sheets.sheet import mask
 from gpuprof.dsp.device import to_device, to_host
 from gpuprof.models.calibration.earlier import DEVIATIONS
 from gpuprof.models.calibration.weights import as_one_recording, pooled
+from gpuprof.models.dataset import GENDERS
 from gpuprof.models.model import EVIDENCE, Model
 from gpuprof.output.pooling import speaker_numbers
 
@@ -61,7 +62,7 @@ class Census:
         if len(several) and "age" in model.system.traits:
             who, own = np.unique(named[several], return_inverse=True)
             bands[who] = _pooled_bands(measured, several, seconds[several], own, model)
-        genders = pc.index_in(labels["gender"], pa.array(["male", "female"])).fill_null(-1)
+        genders = pc.index_in(labels["gender"], pa.array(GENDERS)).fill_null(-1)
         ages = labels["age"].to_numpy() if "age" in labels.column_names else np.full(count, np.nan)
         given = np.where(np.isnan(ages), 0, np.searchsorted(AGE_BANDS, ages, "right")) - 1
         own_female = voices[:count, 1].copy()
@@ -70,7 +71,7 @@ class Census:
     def count(self, rows: np.ndarray | None = None) -> Json:
         """Of the rows where this mask holds, or of all."""
         voices = np.flatnonzero((self.hours > 0) & (True if rows is None else rows[self.rows]))
-        people, first, own = np.unique(self.speakers[voices], True, True)
+        people, own = np.unique(self.speakers[voices], return_inverse=True)
         hours = np.bincount(own, self.hours[voices], len(people))
         female, bands = self.female[people].astype(float), self.bands[people].astype(float)
 
@@ -93,7 +94,7 @@ class Census:
             for band, (start, end) in enumerate(zip(AGE_BANDS, (*AGE_BANDS[1:], None), strict=True))
         ]
         return {
-            "speakers": len(first),
+            "speakers": len(people),
             "hours": float(hours.sum()),
             "genders": by_gender if np.isfinite(female).any() else [],
             "age_bands": by_age if np.isfinite(bands).any() else [],

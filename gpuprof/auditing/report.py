@@ -9,7 +9,7 @@ import pyarrow as pa
 from gpuprof.auditing.census import Json
 from gpuprof.auditing.findings import Finding
 from gpuprof.auditing.summary import Audit
-from gpuprof.output.charts import Chart, Series, round_steps
+from gpuprof.output.charts import Chart, Series, round_steps, shorten
 from gpuprof.output.page import Block, Bullets, Cell, Section, Table, render
 
 WORST_ROWS = 10
@@ -206,4 +206,4 @@ def _time(hours: float) -> str:
 
 
 def _short(text: str) -> str:
-    return text if len(text) <= LONGEST_TEXT else f"…{text[1 - LONGEST_TEXT :]}"
+    return shorten(text, LONGEST_TEXT)

@@ -9,6 +9,7 @@ from gpuprof.auditing.census import Census
 from gpuprof.auditing.measuring import VOICEPRINT, unpacked
 from gpuprof.corpus.people import people
 from gpuprof.corpus.sheets.sheet import mask
+from gpuprof.engine.analysis import SEVERAL_VOICES
 from gpuprof.hearing.voices.network import DIMENSIONS
 
 GENDER_CHANCE = 0.2
@@ -54,7 +55,7 @@ def speaker_doubt(census: Census, measured: pa.Table, named: np.ndarray) -> np.n
     """For rows of one voice whose speaker is `named`, and has enough others to compare with."""
     speakers, doubt = census.speakers[: len(measured)], np.zeros(len(measured))
     long = mask(pc.greater_equal(measured["speech_duration"], LEAST_SPEECH))
-    alone = ~mask(pc.match_substring(measured["flags"], "several_voices"))
+    alone = ~mask(pc.match_substring(measured["flags"], SEVERAL_VOICES))
     usable = named & long & alone & (census.hours[: len(measured)] > 0)
     rows = np.flatnonzero(usable & (np.bincount(speakers, usable) >= LEAST_RECORDINGS)[speakers])
     if not len(rows):

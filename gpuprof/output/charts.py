@@ -68,7 +68,7 @@ def svg(chart: Chart) -> str:
     """Empty if there is nothing to draw."""
     if not (drawn := [series for series in chart.series if len(series.y)]):
         return ""
-    names = [_shorten(name) for name in chart.rows]
+    names = [shorten(name, LONGEST_LABEL) for name in chart.rows]
     left = 0.2 + CHARACTER_WIDTH * max(map(len, names)) if names else 0.6
     height = ROW_HEIGHT * len(names) or HEIGHT
     size = np.array([left + WIDTH + RIGHT, BOTTOM + height + TOP])
@@ -83,7 +83,9 @@ def svg(chart: Chart) -> str:
             axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
         if any(series.label for series in drawn):
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
-        figure.text(0, 1 - 0.15 / size[1], _shorten(chart.title), fontsize=9.5, weight="bold")
+        figure.text(
+            0, 1 - 0.15 / size[1], shorten(chart.title, LONGEST_LABEL), fontsize=9.5, weight="bold"
+        )
         unsaid = dict.fromkeys(["Date", "Creator", "Format", "Type"])
         figure.savefig(text, format="svg", metadata={"Title": chart.title, **unsaid})
     return "<svg" + text.getvalue().partition("<svg")[2]
@@ -103,5 +105,5 @@ def _draw(axes: Any, series: Series) -> None:
     axes.plot(x, y, marks, ms=size, mew=0, alpha=alpha, lw=1.2, **look)
 
 
-def _shorten(text: str) -> str:
-    return text if len(text) <= LONGEST_LABEL else f"…{text[1 - LONGEST_LABEL :]}"
+def shorten(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"…{text[1 - longest :]}"

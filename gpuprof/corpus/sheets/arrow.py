@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuprof.audio.containers.parquet import BYTES
 from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.sheets.sheet import Sheet, check_bytes, check_size, open_input
 from gpuprof.errors import UsageError, first_line
@@ -27,8 +28,7 @@ def parquet_file(path: str) -> Iterator[Any]:
 
 def plain_columns(schema: pa.Schema) -> list[str]:
     """Those that are neither nested nor bytes."""
-    binary = (pa.binary(), pa.large_binary(), pa.binary_view())
-    return [f.name for f in schema if not (pa.types.is_nested(f.type) or f.type in binary)]
+    return [f.name for f in schema if not (pa.types.is_nested(f.type) or f.type in BYTES)]
 
 
 def from_parquet(name: str, file: Any) -> Sheet:
