@@ -51,8 +51,14 @@ def tracks(arguments: Namespace) -> int:
     if arguments.output is not None:
         return _summarise(api.deliver(job, arguments.output), arguments)
     # Only the plot is wanted, so the recordings that it has no room for are not analysed.
-    drawn = replace(job, corpus=job.corpus.slice(0, PLOTTED_RECORDINGS))
-    return _summarise(drawn.table()[1], arguments)
+    tables, statuses, done = [], Counter[str](), 0
+    while done < len(job.corpus) and (room := PLOTTED_RECORDINGS - statuses["ok"]) > 0:
+        some = job.corpus.slice(done, max(room, done - statuses["ok"]))
+        table, counted = replace(job, corpus=some, preview=None).table()
+        tables, statuses, done = [*tables, table], statuses + counted, done + len(some)
+    assert job.preview is not None
+    job.preview(tables)
+    return _summarise(statuses, arguments)
 
 
 def train(arguments: Namespace) -> int:

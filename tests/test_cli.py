@@ -170,6 +170,12 @@ def test_tracks_draws_a_picture(tmp_path):
     assert (tmp_path / "plots/t.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_picture_alone_goes_past_recordings_that_fail(tmp_path):
+    write_clips(tmp_path / "many", 8, broken=range(7))
+    assert main(["tracks", "many", "--plot", "t.svg"]) == 3
+    assert "07.wav" in (tmp_path / "t.svg").read_text()
+
+
 def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")

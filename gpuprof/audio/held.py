@@ -9,6 +9,7 @@ import torch
 
 from gpuprof.audio.arrays import from_array
 from gpuprof.audio.decode import Source
+from gpuprof.audio.limits import out_of_memory
 from gpuprof.audio.storage.urls import is_url
 from gpuprof.audio.waveform import Audio, load
 from gpuprof.errors import AudioError
@@ -61,3 +62,5 @@ def decode_held(held: Held, source: Source) -> Audio:
         return load(source, content=bytes(held or b""))
     except AudioError as error:
         return error
+    except MemoryError:
+        return out_of_memory()

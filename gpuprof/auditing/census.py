@@ -1,7 +1,6 @@
 """Who is in a corpus: speakers and hours by gender and age band, as sums of probabilities."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +14,12 @@ from gpuprof.models.calibration.weights import as_one_recording, pooled
 from gpuprof.models.dataset import GENDERS
 from gpuprof.models.model import EVIDENCE, Model
 from gpuprof.output.pooling import speaker_numbers
+from gpuprof.scoring.metrics import Json
 
 SHARED_ERROR = 0.02
 """The correlation between the errors for two speakers of one corpus. It never averages out."""
 MOST_GROUPS = 50
 REST, BLANK = "(all others)", "(not given)"
-
-type Json = dict[str, Any]
 
 
 @dataclass

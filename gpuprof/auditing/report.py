@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpuprof.auditing.census import Json
 from gpuprof.auditing.findings import Finding
 from gpuprof.auditing.summary import Audit
 from gpuprof.output.charts import Chart, Series, round_steps, shorten
 from gpuprof.output.page import Block, Bullets, Cell, Section, Table, render
+from gpuprof.scoring.metrics import Json
 
 WORST_ROWS = 10
 LONGEST_TEXT = 120

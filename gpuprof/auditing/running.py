@@ -10,7 +10,6 @@ from pathlib import Path
 import pyarrow as pa
 from filelock import FileLock
 
-from gpuprof.auditing.census import Json
 from gpuprof.auditing.measuring import Auditing
 from gpuprof.auditing.report import headlines, page, problems
 from gpuprof.auditing.summary import breakdown_columns, summarise
@@ -25,6 +24,7 @@ from gpuprof.errors import UsageError
 from gpuprof.models.model import Model
 from gpuprof.output.destination import Output, make_folder, publish, refuse_inputs
 from gpuprof.output.tables import write_tables
+from gpuprof.scoring.metrics import Json
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gpuprof import __version__
 from gpuprof.auditing import measuring, signatures, suspects
-from gpuprof.auditing.census import Census, Json
+from gpuprof.auditing.census import Census
 from gpuprof.auditing.copies import originals
 from gpuprof.auditing.findings import Finding, findings, removers
 from gpuprof.auditing.kept import manifest
@@ -22,6 +22,7 @@ from gpuprof.engine.cuts import Cutter, recording_ids, speakers_of_cuts
 from gpuprof.engine.inputs import Inputs
 from gpuprof.models.model import EVIDENCE, Model
 from gpuprof.output.columns import FLAG_SEPARATOR, beside
+from gpuprof.scoring.metrics import Json
 
 FORMAT_VERSION = 1
 USUAL_BREAKDOWNS = ("corpus", "split", "language")

@@ -176,6 +176,7 @@ def test_jobs_that_run_together_take_different_gpus(tmp_path, monkeypatch):
         ("folds=0,1", "folds is 0"),
         ("hydra/launcher=jobib", "jobib"),
         ("hydra/sweeper=optuna", "basic sweeper"),
+        ("allow_urls=true,false", "allow_urls= cannot be swept"),
     ],
 )
 def test_a_wrong_sweep_is_refused_before_it_runs(voices, manifest, tmp_path, override, message):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.held import Held, is_sound
+from gpuprof.audio.held import BYTES, Held, is_sound
 from gpuprof.corpus.columns import recordings
 from gpuprof.corpus.labels import labels_by_row
 from gpuprof.corpus.layouts.hugging_face import given_ids
@@ -44,13 +44,13 @@ def rows_of(inputs: Any) -> Rows | None:
     if hasattr(inputs, "with_format") and not isinstance(inputs, Mapping):
         return _of_dataset(inputs)
     if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):
-        if inputs.empty or not any(map(is_sound, inputs.iloc[0])):
+        if inputs.empty or not _audio_names(inputs.iloc[0].to_dict()):
             return None
         inputs = inputs.astype(object).where(inputs.notna(), None).to_dict("records")
     rows = [inputs] if isinstance(inputs, Mapping) else inputs
     if not (isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping)):
         return None
-    if is_sound(rows[0]) or not (names := [n for n, cell in rows[0].items() if is_sound(cell)]):
+    if is_sound(rows[0]) or not (names := _audio_names(rows[0])):
         return None
     name = _only(names)
     plain = (
@@ -58,6 +58,17 @@ def rows_of(inputs: Any) -> Rows | None:
         for row in rows
     )
     return Rows([row.get(name) for row in rows], from_records(NAME, enumerate(plain, 1)))
+
+
+def _audio_names(row: Mapping[Any, Any]) -> list[str]:
+    """Beside a `path`, bytes under an unusual name are something else, such as a checksum."""
+    from gpuprof.audio.containers.parquet import USUAL_NAMES
+
+    def is_other(name: str, cell: Any) -> bool:
+        is_encoded = isinstance(cell, BYTES) or (isinstance(cell, Mapping) and "array" not in cell)
+        return is_encoded and "path" in row and name.lower() not in USUAL_NAMES
+
+    return [name for name, cell in row.items() if is_sound(cell) and not is_other(str(name), cell)]
 
 
 def _of_dataset(dataset: Any) -> Rows:

@@ -62,7 +62,8 @@ def sweep(inputs: Sequence[str | Path], output: str | Path, overrides: Sequence[
     grid = _expand([override for override in overrides if override not in for_hydra])
     reading, *others = {tuple(w for w in words if w.startswith(READING)) for words in grid}
     if others:
-        raise UsageError("traits= cannot be swept: errors on different traits have no ranking")
+        swept = min({*reading} ^ {*others[0]}).partition("=")[0]
+        raise UsageError(f"{swept}= cannot be swept: all points are ranked on the same labels")
     labels = labels_of(read_labelled(inputs, dataclasses.replace(load_config(reading), **paths)))
     configs, invalid = _compose(grid, paths, labels)
     points = _plan(configs, labels, output)

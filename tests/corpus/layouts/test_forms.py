@@ -100,6 +100,7 @@ def test_rows_and_bytes_in_memory_give_the_files_values(dataset, clips, tmp_path
         pd.read_parquet(tmp_path / "a.parquet"),
         [path.read_bytes() for path in clips[:4]],
         arrays,
+        pd.DataFrame({"path": [*map(str, clips[:4])], "checksum": b"\xff"}),
     ):
         found = values(inputs)[wanted.columns[2:]]
         pd.testing.assert_frame_equal(found, wanted[found.columns], atol=1e-4)
