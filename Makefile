@@ -3,7 +3,9 @@ OLDEST_PYTHON ?= python3.12
 DATA ?= ../shared/data
 CORPORA := $(DATA)/commonvoice $(DATA)/speechocean762 $(DATA)/commonvoice-english/*.csv \
 	$(DATA)/saarbruecken/speakers.csv
-RECIPE_best := features.embedding.merge_after=2 features.embedding.precision=int8
+RECIPE_best := features.loud_only=true features.embedding.thinning_layer=3 \
+	features.embedding.precision=int8
+RECIPE_classic := features.patches.step=2
 BIN := .venv/bin
 EDGE := .venv-edge/bin
 OLDEST_TORCH := torch==2.11.0 cuda-bindings==13.0.3

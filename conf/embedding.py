@@ -13,8 +13,8 @@ class EmbeddingSettings:
     revision: str | None = None
     # The layers to pool, from 1. Null takes from a quarter of the depth to just past half.
     layers: list[int] | None = None
-    # Whisper's layers after this one get the mean of each two tokens, and so take half the time.
-    merge_after: int | None = None
+    # This layer of Whisper passes on every other token, so that later ones take half the time.
+    thinning_layer: int | None = None
     # auto takes half precision on a GPU, and on a CPU with bfloat16 instructions.
     # int8 rounds Whisper's weights, and on an x86 CPU multiplies in 8 bits.
     precision: str = "auto"
@@ -26,8 +26,8 @@ class EmbeddingSettings:
             f"features.embedding.layers is {self.layers}: list one or more, counted from 1",
         )
         require(
-            self.merge_after is None or self.merge_after >= 0,
-            f"features.embedding.merge_after is {self.merge_after}: use a layer's number, or null",
+            self.thinning_layer is None or self.thinning_layer >= 1,
+            f"features.embedding.thinning_layer is {self.thinning_layer}: count from 1",
         )
         require(
             self.precision in ("auto", "int8", "float32"),

@@ -6,7 +6,13 @@ from gpuprof.conf.audit import AuditSettings
 from gpuprof.conf.embedding import EmbeddingSettings
 from gpuprof.conf.evaluation import EvaluationSettings
 from gpuprof.conf.run import RunSettings
-from gpuprof.conf.streams import FormantSettings, FstatsSettings, HarmonicSettings, PitchSettings
+from gpuprof.conf.streams import (
+    FormantSettings,
+    FstatsSettings,
+    HarmonicSettings,
+    PatchSettings,
+    PitchSettings,
+)
 from gpuprof.conf.system import SystemSettings
 from gpuprof.conf.voice import VoiceSettings
 
@@ -20,10 +26,13 @@ class FeatureSettings:
     # Silences music, animals and machines, and refuses a recording that has nothing else. Null
     # means no, but in training it means yes unless the corpus is of other sounds, such as vowels.
     speech_only: bool | None = None
+    # Streams hear only loud speech, over a floor of noise, and so ignore how faint a file is.
+    loud_only: bool = False
     pitch: PitchSettings = field(default_factory=PitchSettings)
     formants: FormantSettings = field(default_factory=FormantSettings)
     harmonics: HarmonicSettings = field(default_factory=HarmonicSettings)
     fstats: FstatsSettings = field(default_factory=FstatsSettings)
+    patches: PatchSettings = field(default_factory=PatchSettings)
     voice: VoiceSettings = field(default_factory=VoiceSettings)
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
 

@@ -6,6 +6,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from gpuprof import api
 from gpuprof.conf.load import configure, load_config
 from gpuprof.engine.inputs import Inputs
@@ -51,7 +53,8 @@ def tracks(arguments: Namespace) -> int:
     if arguments.output is not None:
         return _summarise(api.deliver(job, arguments.output), arguments)
     # Only the plot is wanted, so the recordings that it has no room for are not analysed.
-    tables, statuses, done = [], Counter[str](), 0
+    tables: list[pa.Table] = []
+    statuses, done = Counter[str](), 0
     while done < len(job.corpus) and (room := PLOTTED_RECORDINGS - statuses["ok"]) > 0:
         some = job.corpus.slice(done, max(room, done - statuses["ok"]))
         table, counted = replace(job, corpus=some, preview=None).table()

@@ -101,6 +101,12 @@ class Batch:
         inner.margins, inner._tracks = 0 * self.margins, {}
         return inner
 
+    def given(self, tracks: Mapping[Callable[["Batch"], Any], Any]) -> "Batch":
+        """The same recordings, with these values of `@shared` tracks. Others follow from them."""
+        other = copy.copy(self)
+        other._tracks = {_key(compute): values for compute, values in tracks.items()}
+        return other
+
     def rewrite(
         self, starts: np.ndarray, stops: np.ndarray, size: Samples, change: Change, width: int = 0
     ) -> None:

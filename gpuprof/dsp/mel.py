@@ -7,8 +7,8 @@ from torch import Tensor
 from gpuprof.dsp.banks import mel_edges, triangles
 from gpuprof.dsp.batch import Batch, frame_track
 from gpuprof.dsp.device import to_device
-from gpuprof.dsp.spectrum import PRE_EMPHASIS, Analyser
-from gpuprof.units import HOP, Hertz, Samples
+from gpuprof.dsp.spectrum import PRE_EMPHASIS, Analyser, emphasis_gain
+from gpuprof.units import HOP, SAMPLE_RATE, Hertz, Samples
 
 BANDS = 40
 WINDOW: Samples = 400
@@ -30,6 +30,12 @@ MEL = Analyser(
     centred=True,  # Whatever offset is left, such as that of silence added to a recording with DC.
     bank=triangles(mel_edges(BANDS, LOWEST, HIGHEST), FFT_SIZE),
 )
+
+
+def white_noise_power() -> np.ndarray:
+    """The mean `mel_power` of white noise whose variance is 1; shape (BANDS,)."""
+    gains = emphasis_gain(np.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE))
+    return np.square(MEL.taper).sum() * gains @ MEL.bank
 
 
 @frame_track

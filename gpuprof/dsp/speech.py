@@ -55,7 +55,7 @@ def _highest(level: Tensor, frames: Ragged, radius: int) -> Tensor:
     return frames.around(level, radius, SILENCE, lambda near: near.amax(-1))
 
 
-def _background(level: Tensor, frames: Ragged, radius: int) -> Tensor:
+def background(level: Tensor, frames: Ragged, radius: int) -> Tensor:
     """The level without its bumps of up to twice the radius. Steps stay where they are."""
     return _highest(_lowest(level, frames, radius), frames, radius)
 
@@ -66,9 +66,9 @@ def relative_level(batch: Batch) -> Tensor:
     frames = batch.frames
     power = mel_power(batch) @ _band_weights(batch.device)
     level = power.clamp_(min=10 ** (SILENCE / 10)).log10_().mul_(10)
-    lasting = _background(level, frames, CLICK_RADIUS)
+    lasting = background(level, frames, CLICK_RADIUS)
     loudest = statistics.maximum(lasting, frames)
-    in_syllable = lasting > _background(level, frames, SYLLABLE_RADIUS) + SYLLABLE_RISE
+    in_syllable = lasting > background(level, frames, SYLLABLE_RADIUS) + SYLLABLE_RISE
     in_syllable &= lasting > loudest[frames.owner] - NOISE_RANGE[1]
     syllables = torch.where(in_syllable, lasting, torch.nan)
     peak = statistics.percentiles(syllables, frames, [PEAK_PERCENTILE])[:, 0]
@@ -81,7 +81,7 @@ def relative_level(batch: Batch) -> Tensor:
 def speech(batch: Batch) -> Tensor:
     """Whether each frame is speech."""
     frames, level = batch.frames, relative_level(batch)
-    noise = _background(level, frames, NOISE_RADIUS).clamp(-NOISE_RANGE[1], -NOISE_RANGE[0])
+    noise = background(level, frames, NOISE_RADIUS).clamp(-NOISE_RANGE[1], -NOISE_RANGE[0])
     snr = (level - noise).clamp(min=0)
     floored = level.clamp(min=-NOISE_RANGE[1])
     change = (floored - floored[frames.shifted(-1)]).abs().clamp(max=LARGEST_CHANGE)
@@ -90,7 +90,7 @@ def speech(batch: Batch) -> Tensor:
     loud = level > -SURELY_SPEECH
     usual = statistics.mean(torch.where(loud, activity, torch.nan), frames)[frames.owner]
     margin = torch.minimum(snr - LEAST_SNR, level + WEAKEST_SPEECH)
-    margin = _highest(_background(margin, frames, CLICK_RADIUS), frames, HANGOVER_RADIUS)
+    margin = _highest(background(margin, frames, CLICK_RADIUS), frames, HANGOVER_RADIUS)
     return ((activity > CHANGE_SHARE * usual) | loud) & (margin > 0) & (level > -DEAD)
 
 

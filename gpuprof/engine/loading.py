@@ -23,7 +23,7 @@ ModelName = str | os.PathLike[str]
 DEFAULT_MODEL = BUNDLED / "best"
 DEFAULT_UBM = BUNDLED / "classic"
 LEARNT_STREAMS = ("fstats", "patches")
-OF_THE_CALL = ("streams", "for_model", "speech_only")
+OF_THE_CALL = ("streams", "for_model", "speech_only", "loud_only")
 KEPT = 4
 
 _extractors: dict[str, Extractor] = {}

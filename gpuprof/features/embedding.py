@@ -13,6 +13,7 @@ from gpuprof.dsp.device import CPU_BLOCK_VALUES, map_blocks, to_device
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.dsp.speech import gain
 from gpuprof.features.encoders.loading import Checkpoint, find_checkpoint
+from gpuprof.features.loud import NOISE_POWER
 from gpuprof.features.stream import Stream
 from gpuprof.features.tokens import speech_tokens
 
@@ -59,8 +60,8 @@ class Embedding(Stream):
 
     def _identity(self) -> Iterator[Any]:
         yield self.checkpoint.revision, self.checkpoint.layers
-        yield self.settings.embedding.precision, self.settings.for_model
-        yield self.settings.embedding.merge_after
+        yield self.settings.embedding.precision, self.settings.for_model, self.settings.loud_only
+        yield self.settings.embedding.thinning_layer
 
     def forward(self, batch: Batch) -> Tensor:
         tokens, centres, spoken = speech_tokens(batch)
@@ -82,6 +83,7 @@ class Embedding(Stream):
         checkpoint, device = self.checkpoint, batch.device
         encoder = checkpoint.open(device, self.settings.embedding.precision)
         windows, level = batch.samples.unfold(0, encoder.window, 1), gain(batch)
+        noise = NOISE_POWER * self.settings.loud_only
         start, stop, owner = _even_chunks(tokens)
         coarse = device.type == "cuda" and encoder.ignores_padding
         padded = stop - start + (start - stop) % (CUDA_PADDING_TOKENS if coarse else PADDING_TOKENS)
@@ -94,7 +96,9 @@ class Embedding(Stream):
             rows = torch.minimum(rows, end[:, None] - 1)
             heard = windows[centres[rows] - encoder.window // 2] * level[recording, None, None]
             weights = (turns[rows] * valid[..., None]).mT
-            layers = enumerate(encoder(heard, valid, self.settings.embedding.merge_after), 1)
+            layers = enumerate(
+                encoder(heard, valid, self.settings.embedding.thinning_layer, noise), 1
+            )
             wanted = (out for at, out in layers if at in checkpoint.layers)
             return torch.cat([weights.unflatten(2, (o.shape[1], -1)).sum(3) @ o for o in wanted], 2)
 

@@ -11,6 +11,7 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.precision import full_precision
 from gpuprof.errors import UsageError
 from gpuprof.features.alignment import aligned
+from gpuprof.features.loud import loud_part
 from gpuprof.features.stream import Stream
 from gpuprof.units import ANY_PITCH, Hertz
 
@@ -65,6 +66,7 @@ class Extractor(nn.Module):
     @full_precision()
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         batch = aligned(batch) if self.settings.for_model else batch
+        batch = loud_part(batch) if self.settings.loud_only else batch
         return {name: stream(batch) for name, stream in self.streams.items()}
 
     def fingerprint(self) -> str:

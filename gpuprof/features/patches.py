@@ -22,6 +22,7 @@ from gpuprof.dsp.speech import gain
 from gpuprof.errors import UsageError
 from gpuprof.features.components import principal_components
 from gpuprof.features.encoders.whisper import WINDOW, log_mel
+from gpuprof.features.loud import NOISE_POWER
 from gpuprof.features.sample import even_sample
 from gpuprof.features.stream import Stream
 from gpuprof.features.tokens import speech_tokens
@@ -58,14 +59,14 @@ def _steps(view: View) -> np.ndarray:
 class Spectrogram:
     """Two frames of log mel bands for each of the batch's `speech_tokens`."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, noise: float = 0.0) -> None:
         self.tokens, centres, self.spoken = speech_tokens(batch)
         self.frames = Ragged(2 * self.tokens.lengths, batch.device)
         centres = torch.stack([centres, centres + HOP], 1).flatten()
         # One more, for the window that stands in when there is no speech at all.
         level = functional.pad(gain(batch)[self.frames.owner], (0, 1))[:, None]
         self.bands = batch.map_windows(
-            lambda windows, block: log_mel(windows * level[block], BANDS), WINDOW, centres
+            lambda windows, block: log_mel(windows * level[block], BANDS, noise), WINDOW, centres
         ).clamp_(min=FLOOR)
         in_speech = torch.where(self.spoken[:, None], self.bands[::2], torch.nan)
         self.mean = statistics.mean(in_speech, self.tokens)
@@ -108,6 +109,7 @@ class Patches(Stream):
     """For each view and atom in turn, the mean over speech of a patch's likeness to the atom."""
 
     name = "patches"
+    depends_on = ("patches",)
 
     def __init__(self, settings: FeatureSettings) -> None:
         super().__init__(settings)
@@ -136,8 +138,9 @@ class Patches(Stream):
             dictionary.fit(patches, random)
 
     def forward(self, batch: Batch) -> Tensor:
-        spectrogram = Spectrogram(batch)
-        tokens, spoken = spectrogram.tokens.select(spectrogram.spoken)
+        spectrogram = Spectrogram(batch, NOISE_POWER * self.settings.loud_only)
+        in_step = spectrogram.tokens.position % self.settings.patches.step == 0
+        tokens, spoken = spectrogram.tokens.select(spectrogram.spoken & in_step)
         tiles = tokens.chunks(TILE_TOKENS)
         bounds = to_device(tiles[:, 1:3], batch.device)
         places = bounds[:, :1] + torch.arange(TILE_TOKENS, device=batch.device)

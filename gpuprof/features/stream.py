@@ -57,7 +57,7 @@ class Stream(nn.Module):
         return digest.hexdigest()
 
     def _identity(self) -> Iterator[Any]:
-        yield self.settings.for_model
+        yield self.settings.for_model, self.settings.loud_only
         yield from (getattr(self.settings, field) for field in self.depends_on)
         yield from self.state_dict().values()
 

@@ -14,14 +14,15 @@ PAUSE_FRAMES = 15
 
 @shared
 def speech_tokens(batch: Batch) -> tuple[Ragged, Tensor, Tensor]:
-    """The layout of the tokens, the sample at each one's centre, and whether it is speech.
+    """The layout of the tokens, the sample at each one's centre, and whether it is speech."""
+    tokens, rows = tokens_near(batch.frames, speech(batch), PAUSE_FRAMES)
+    return tokens, batch.centres[rows], speech(batch)[rows]
 
-    Tokens run from the first speech to the last, without the middle of long pauses.
-    """
-    frames, spoken = batch.frames, speech(batch)
-    position = torch.where(spoken, frames.position, torch.nan)
+
+def tokens_near(frames: Ragged, wanted: Tensor, radius: int) -> tuple[Ragged, Tensor]:
+    """Every other frame from the first wanted one to the last, without the middle of long gaps."""
+    position = torch.where(wanted, frames.position, torch.nan)
     ends = statistics.maximum(torch.stack([-position, position], 1), frames)[frames.owner]
-    heard = frames.around(spoken.float(), PAUSE_FRAMES, 0.0, lambda near: near.amax(-1)) > 0
+    heard = frames.around(wanted.float(), radius, 0.0, lambda near: near.amax(-1)) > 0
     heard &= (frames.position >= -ends[:, 0]) & (frames.position <= ends[:, 1])
-    tokens, rows = frames.select(heard & (frames.position % 2 == 0))
-    return tokens, batch.centres[rows], spoken[rows]
+    return frames.select(heard & (frames.position % 2 == 0))

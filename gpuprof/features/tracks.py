@@ -8,6 +8,7 @@ from gpuprof.dsp.formants import formants
 from gpuprof.dsp.pitch import pitch
 from gpuprof.dsp.speech import speech
 from gpuprof.features.extractor import Extractor
+from gpuprof.features.loud import loud_part
 
 WITHOUT_DESCRIPTORS = ("formants", "harmonics", "fstats", "embedding")
 
@@ -26,6 +27,7 @@ class FrameTracks(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each of shape (frames,)."""
+        batch = loud_part(batch) if self.settings.loud_only else batch
         tracks = {"speech": speech(batch), "f0": pitch(batch, self.settings.pitch)}
         for number, track in enumerate(formants(batch, self.settings.formants).T, 1):
             tracks[f"f{number}"] = track

@@ -65,9 +65,9 @@ def test_mel_bands_agree_with_whispers_own():
     np.testing.assert_allclose(found[:, :-1], expected[2 : 2 + len(found), :-1], atol=1e-3)
 
 
-@pytest.mark.parametrize(("precision", "merge"), [("auto", None), ("float32", None), ("int8", 1)])
-def test_neighbours_change_nothing(tmp_path, device, precision, merge):
-    stream = stream_of(tiny_whisper(tmp_path, precision=precision, merge_after=merge), True)
+@pytest.mark.parametrize(("precision", "layer"), [("auto", None), ("float32", None), ("int8", 1)])
+def test_neighbours_change_nothing(tmp_path, device, precision, layer):
+    stream = stream_of(tiny_whisper(tmp_path, precision=precision, thinning_layer=layer), True)
     together = stream(batch_of(*babble(), np.zeros(50), babble()[0], device=device))
     alone = torch.cat([stream(batch_of(samples, device=device)) for samples in babble()])
     assert together.shape == (6, stream.width)
@@ -90,18 +90,18 @@ def test_lower_precision_agrees(tmp_path, stream, precision, error):
     assert (exact - fast).norm(dim=1).max() < error * exact.norm(dim=1).min()
 
 
-def test_merged_tokens_leave_earlier_layers_as_they_are_and_later_ones_near(tmp_path, stream):
-    merging = stream_of(tiny_whisper(tmp_path, precision="float32", merge_after=1))
-    plain, merged = (each(batch_of(*babble())).view(4, 2, WIDTH) for each in (stream, merging))
-    assert torch.equal(plain[:, 0], merged[:, 0])
-    assert 0 < (plain - merged).norm() < 0.15 * plain.norm()
+def test_thinning_leaves_earlier_layers_as_they_are_and_later_ones_near(tmp_path, stream):
+    thinning = stream_of(tiny_whisper(tmp_path, precision="float32", thinning_layer=2))
+    plain, thinned = (each(batch_of(*babble())).view(4, 2, WIDTH) for each in (stream, thinning))
+    assert torch.equal(plain[:, 0], thinned[:, 0])
+    assert 0 < (plain - thinned).norm() < 0.15 * plain.norm()
 
 
 def test_chunks_of_a_long_recording_count_every_spoken_token_once(stream, monkeypatch):
     class Energy:
         window = 320
 
-        def __call__(self, windows, valid, merge_after):
+        def __call__(self, windows, valid, thinning_layer, noise):
             assert windows.shape[1] <= embedding.CHUNK_TOKENS
             return [windows.square().mean(2, keepdim=True).expand(-1, -1, WIDTH)] * DEPTH
 

@@ -41,13 +41,16 @@ class Encoder(Protocol):
     window: Samples
     ignores_padding: bool
 
-    def __call__(self, windows: Tensor, valid: Tensor, merge_after: Any) -> Iterator[Tensor]:
+    def __call__(
+        self, windows: Tensor, valid: Tensor, thinning_layer: Any, noise: float
+    ) -> Iterator[Tensor]:
         """Yields each layer's output in turn: float32, shape (chunks, tokens, width).
 
         Args:
             windows: the samples around each token, shape (chunks, tokens, `window`).
             valid: False for the padding at a chunk's end, shape (chunks, tokens).
-            merge_after: the layer after which each two tokens are one, if any.
+            thinning_layer: the layer that gives only every other token, if any.
+            noise: the variance of white noise under the bands, for an encoder that takes bands.
         """
 
 
@@ -76,8 +79,8 @@ def find_checkpoint(settings: EmbeddingSettings) -> Checkpoint:
             f"features.embedding.layers asks for layer {max(layers)}, but {settings.encoder} "
             f"has {depth}"
         )
-    if settings.merge_after is not None and KINDS[config["model_type"]] is not Whisper:
-        raise UsageError("features.embedding.merge_after is a setting of Whisper only")
+    if settings.thinning_layer is not None and KINDS[config["model_type"]] is not Whisper:
+        raise UsageError("features.embedding.thinning_layer is a setting of Whisper only")
     return Checkpoint(folder, revision, tuple(sorted(set(layers))), width)
 
 

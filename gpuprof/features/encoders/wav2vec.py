@@ -39,7 +39,9 @@ class Wav2vec:
         self.model = model.eval().requires_grad_(False).to(device)
         self.dtype = dtype
 
-    def __call__(self, windows: Tensor, valid: Tensor, merge_after: None) -> Iterator[Tensor]:
+    def __call__(
+        self, windows: Tensor, valid: Tensor, thinning_layer: None, noise: float
+    ) -> Iterator[Tensor]:
         # Some normalise over time, mask or no mask. A chunk's padding depends on it alone.
         samples = (windows * valid[..., None]).flatten(1) / SPEECH_RMS
         samples = functional.pad(samples, (OVERHANG, OVERHANG)).to(self.dtype)

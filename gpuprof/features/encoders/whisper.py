@@ -24,6 +24,8 @@ POWER_FLOOR = 1e-7
 """Whisper's floor of 80 dB under the loudest band, for speech at the level that we give it."""
 
 POWER = Analyser(WINDOW, np.hanning(WINDOW + 1)[:-1])
+WHITE_NOISE = float(np.square(POWER.taper).sum()) * WINDOW / SAMPLE_RATE
+"""The power in any band of white noise whose variance is 1."""
 
 
 @constant
@@ -34,11 +36,15 @@ def _filterbank(bands: int) -> Tensor:
     return weights[:, torch.arange(bands).clamp(max=(peaks <= HIGHEST).sum() - 1)]
 
 
-def log_mel(windows: Tensor, bands: int) -> Tensor:
-    """From shape (..., WINDOW) to (..., bands), scaled as Whisper expects."""
+def log_mel(windows: Tensor, bands: int, noise: float = 0.0) -> Tensor:
+    """From shape (..., WINDOW) to (..., bands), scaled as Whisper expects.
+
+    Args:
+        noise: the variance of white noise whose mean power is added.
+    """
     power = POWER(windows.flatten(0, -2)).unflatten(0, windows.shape[:-1])
     mel = power @ _filterbank(windows.device, bands)
-    return mel.clamp_(min=POWER_FLOOR).log10_().add_(4).div_(4)
+    return mel.add_(noise * WHITE_NOISE).clamp_(min=POWER_FLOOR).log10_().add_(4).div_(4)
 
 
 class Whisper:
@@ -109,21 +115,22 @@ class Whisper:
         return mixed.transpose(1, 2).flatten(2)
 
     def __call__(
-        self, windows: Tensor, valid: Tensor, merge_after: int | None = None
+        self, windows: Tensor, valid: Tensor, thinning_layer: int | None = None, noise: float = 0.0
     ) -> Iterator[Tensor]:
-        mel = log_mel(windows.unfold(2, WINDOW, HOP).flatten(1, 2), self.bands).to(self.dtype)
+        mel = log_mel(windows.unfold(2, WINDOW, HOP).flatten(1, 2), self.bands, noise).to(
+            self.dtype
+        )
         valid_frames = valid[..., None].expand(-1, -1, 2).flatten(1)
         hidden = functional.gelu(self.first(_neighbours(mel, valid_frames, 1)))
         hidden = functional.gelu(self.second(_neighbours(hidden, valid_frames, 2)))
         positions = self.positions[: hidden.shape[1]]
         hidden, width = hidden + positions, positions.shape[1:]
-        for depth, (parts, mix, widen, narrow) in enumerate(self.blocks):
-            if depth == merge_after:
-                hidden, positions = (
-                    each.unflatten(-2, (-1, 2)).mean(-2) for each in (hidden, positions)
-                )
-                valid = valid[:, ::2]
-            hidden += mix(self._attend(parts(functional.layer_norm(hidden, width)), valid))
+        for depth, (parts, mix, widen, narrow) in enumerate(self.blocks, 1):
+            attended = self._attend(parts(functional.layer_norm(hidden, width)), valid)
+            if depth == thinning_layer:
+                hidden, attended = hidden[:, ::2].contiguous(), attended[:, ::2]
+                positions, valid = positions[::2], valid[:, ::2]
+            hidden += mix(attended)
             hidden += narrow(functional.gelu(widen(functional.layer_norm(hidden, width))))
             yield hidden - positions  # Their mean would only tell the chunk's length.
 

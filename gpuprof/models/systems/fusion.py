@@ -65,7 +65,7 @@ class FusionLearner:
             # A supervector's landmarks would be too large to store, and a linear fit does as well.
             wide = stream != "embedding" and features.shape[1] > WIDEST_CURVED
             # Few columns need few landmarks.
-            own = landmarks[: max(LEAST_LANDMARKS, 2 * features.shape[1])]
+            own = landmarks[: max(LEAST_LANDMARKS, 4 * features.shape[1])]
             kernel = "linear" if wide else "rbf"
             self.fitters[stream] = RidgeFitter(features, transform, kernel, own, folds, device)
         self.fits: dict[str, tuple[list[str], list[RidgeFit], list[float]]] = {}
