@@ -58,6 +58,7 @@ def two_nodes(tmp_path, monkeypatch):
             cluster.shutdown()
 
 
+@pytest.mark.slow
 def test_two_nodes_give_the_local_table_though_a_worker_is_killed(two_nodes, tmp_path):
     recordings = read_recordings([write_clips(tmp_path / "clips", 16, broken=[3])])
     extractor, victim = Extractor(FeatureSettings(), ["formants"]), tmp_path / "victim"
