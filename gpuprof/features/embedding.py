@@ -35,6 +35,7 @@ class Embedding(Stream):
     """
 
     name = "embedding"
+    depends_on = ("embedding",)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:

@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch._subclasses.fake_tensor import FakeTensorMode
 
+import gpuprof
 from gpuprof.conf.embedding import EmbeddingSettings
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
@@ -95,6 +96,14 @@ def test_thinning_leaves_earlier_layers_as_they_are_and_later_ones_near(tmp_path
     plain, thinned = (each(batch_of(*babble())).view(4, 2, WIDTH) for each in (stream, thinning))
     assert torch.equal(plain[:, 0], thinned[:, 0])
     assert 0 < (plain - thinned).norm() < 0.15 * plain.norm()
+
+
+def test_only_a_setting_that_it_does_not_read_is_called_unused(tmp_path, caplog):
+    given = [f"embedding.encoder={tiny_whisper(tmp_path).encoder}", "patches.step=2"]
+    overrides = [f"features.{setting}" for setting in given]
+    gpuprof.extract(babble()[0], sample_rate=16_000, features="embedding", overrides=overrides)
+    unused = [message for message in caplog.messages if "no effect" in message]
+    assert unused == ["features.patches.step has no effect on embedding."]
 
 
 def test_chunks_of_a_long_recording_count_every_spoken_token_once(stream, monkeypatch):

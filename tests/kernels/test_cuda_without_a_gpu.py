@@ -156,7 +156,7 @@ def _subject(name, folder):
     if name == "classic":
         return load_model(name)
     if name == "embedding":
-        encoder = tiny_whisper(folder, thinning_layer=1)
+        encoder = tiny_whisper(folder, thinning_layer=2)
         return Extractor(FeatureSettings([name], True, loud_only=True, embedding=encoder))
     return fitted_extractor(SIGNAL_STREAMS, for_model=name == "streams for a model")
 
@@ -201,7 +201,7 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
         found = analyse("cuda")
     assert not answers
     assert bool(heard) == (name == "embedding")
-    assert all(2 * tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)  # Some are thinned.
+    assert all(tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)
     for column, values in found.items():
         assert values.is_cuda
         assert values.shape == expected[column].shape

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuprof.audio.containers.parquet import USUAL_NAMES
 from gpuprof.audio.held import BYTES, Held, is_sound
 from gpuprof.corpus.columns import recordings
 from gpuprof.corpus.labels import labels_by_row
@@ -62,7 +63,6 @@ def rows_of(inputs: Any) -> Rows | None:
 
 def _audio_names(row: Mapping[Any, Any]) -> list[str]:
     """Beside a `path`, bytes under an unusual name are something else, such as a checksum."""
-    from gpuprof.audio.containers.parquet import USUAL_NAMES
 
     def is_other(name: str, cell: Any) -> bool:
         is_encoded = isinstance(cell, BYTES) or (isinstance(cell, Mapping) and "array" not in cell)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.audio.containers.parquet import BYTES
+from gpuprof.audio.containers.parquet import BYTES, declared_features
 from gpuprof.audio.storage.names import printable
 from gpuprof.corpus.sheets.sheet import Sheet, check_bytes, check_size, open_input
 from gpuprof.errors import UsageError, first_line
@@ -47,8 +47,6 @@ def from_parquet(name: str, file: Any) -> Sheet:
 
 def from_arrow(name: str, table: pa.Table, schema: pa.Schema) -> Sheet:
     """Rows count from 1. A class that `datasets` has numbered in the schema gets its name."""
-    from gpuprof.audio.containers.parquet import declared_features
-
     features, cells = declared_features(schema), []
     for header, column in zip(table.column_names, table.columns, strict=True):
         if (classes := features.get(header, {}).get("names")) and pa.types.is_integer(column.type):
