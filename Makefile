@@ -5,7 +5,7 @@ CORPORA := $(DATA)/commonvoice $(DATA)/speechocean762 $(DATA)/commonvoice-englis
 	$(DATA)/saarbruecken/speakers.csv
 RECIPE_best := features.loud_only=true features.embedding.thinning_layer=3 \
 	features.embedding.precision=int8
-RECIPE_classic := features.patches.step=2
+RECIPE_classic := features.loud_only=true
 BIN := .venv/bin
 EDGE := .venv-edge/bin
 OLDEST_TORCH := torch==2.11.0 cuda-bindings==13.0.3
@@ -15,7 +15,8 @@ PYTEST := pytest -n 2 --dist loadfile
 # Two test processes share the cores, so torch's idle threads must not spin.
 test test-slow test-edge: export OMP_WAIT_POLICY := PASSIVE
 
-.PHONY: install demo test test-slow test-edge lint results classic best card-classic card-best voiceprints
+.PHONY: install demo test test-slow test-edge lint results classic best card-classic card-best \
+	distilled voiceprints
 
 install: .venv/installed
 
@@ -47,6 +48,10 @@ classic best: .venv/installed
 card-classic card-best: card-%: .venv/installed
 	$(BIN)/python -m gpuprof.benchmarks.accuracy $(CORPORA) system=$* $(RECIPE_$*) \
 		--leave-out saarbruecken --by voice
+
+distilled: .venv/installed
+	$(BIN)/python -m gpuprof.training.distil $(CORPORA) \
+		-o gpuprof/features/weights/distilled.safetensors
 
 voiceprints: .venv/installed
 	$(BIN)/python -m gpuprof.training.voiceprints $(CORPORA) \

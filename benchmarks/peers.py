@@ -38,10 +38,9 @@ from gpuprof.dsp.pitch import pitch
 from gpuprof.dsp.resample import KAISER_BETA, ROLLOFF, ZERO_CROSSINGS
 from gpuprof.dsp.speech import speech_frames
 from gpuprof.dsp.voice.cepstrum import cepstral_prominence
-from gpuprof.engine.loading import DEFAULT_UBM
+from gpuprof.engine.loading import shipped_stream
 from gpuprof.features.ubm import Ubm
 from gpuprof.features.voice import hnr_statistics
-from gpuprof.models.store import load_extractor
 from gpuprof.reference.kalluri import analyse, mixture
 from gpuprof.units import HOP, SAMPLE_RATE
 
@@ -162,7 +161,7 @@ class Races:
 
     def kalluri(self) -> Race:
         yield self._table("kalluri")
-        ubm = mixture(load_extractor(DEFAULT_UBM).get_submodule("fstats.ubm"))
+        ubm = mixture(shipped_stream("fstats").get_submodule("ubm"))
         files, seconds = self.files[::SLOW_STRIDE], material.duration(self.clips[::SLOW_STRIDE])
         yield (
             "CPU reference",

@@ -6,13 +6,7 @@ from gpuprof.conf.audit import AuditSettings
 from gpuprof.conf.embedding import EmbeddingSettings
 from gpuprof.conf.evaluation import EvaluationSettings
 from gpuprof.conf.run import RunSettings
-from gpuprof.conf.streams import (
-    FormantSettings,
-    FstatsSettings,
-    HarmonicSettings,
-    PatchSettings,
-    PitchSettings,
-)
+from gpuprof.conf.streams import FormantSettings, FstatsSettings, HarmonicSettings, PitchSettings
 from gpuprof.conf.system import SystemSettings
 from gpuprof.conf.voice import VoiceSettings
 
@@ -32,7 +26,6 @@ class FeatureSettings:
     formants: FormantSettings = field(default_factory=FormantSettings)
     harmonics: HarmonicSettings = field(default_factory=HarmonicSettings)
     fstats: FstatsSettings = field(default_factory=FstatsSettings)
-    patches: PatchSettings = field(default_factory=PatchSettings)
     voice: VoiceSettings = field(default_factory=VoiceSettings)
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
 

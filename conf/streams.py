@@ -77,12 +77,3 @@ class FstatsSettings:
             "features.fstats needs components and iterations of 1 or more, and at least as many "
             "training_frames as components",
         )
-
-
-@dataclass
-class PatchSettings:
-    # One patch is taken in so many steps of 20 ms, and the time falls in proportion.
-    step: int = 1
-
-    def __post_init__(self) -> None:
-        require(1 <= self.step <= 10, f"features.patches.step is {self.step}: use 1 to 10")

@@ -105,7 +105,7 @@ def extract(
 
     Args:
         features: a feature set, by default `kalluri`, or a list of streams.
-        model: gives `fstats` its UBM; by default `classic`.
+        model: gives `fstats` its UBM, in place of the one that ships.
     """
     config = configure(overrides, settings, features)
     given = Inputs.of(inputs, sample_rate)

@@ -74,7 +74,7 @@ def _command_parser(command: str) -> Parser:
     if command in ("profile", "audit", "evaluate", "fetch"):
         add("--model", metavar="NAME|DIR", help=MODEL)
     if command == "extract":
-        add("--model", metavar="NAME|DIR", help="gives fstats its UBM; by default classic")
+        add("--model", metavar="NAME|DIR", help="gives fstats another UBM than the default")
     if command == "tracks":
         add("--plot", metavar="PNG", help="draw the first recordings; -o is then optional")
     if command == "experiment":

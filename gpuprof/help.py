@@ -10,7 +10,8 @@ RUNNING = ("device", "workers", "shard", "engine", "overwrite")
 SCORING = ("traits", "analyses.run", "analyses.by", "labels", "match", "device")
 CHOICES = {
     "features": "kalluri (the default) or jaid, each three streams; or one stream: egemaps, "
-    "gemaps, voice, phonetics, functionals, formants, harmonics, fstats, patches or embedding.",
+    "gemaps, voice, phonetics, functionals, formants, harmonics, fstats, patches, distilled "
+    "or embedding.",
     "system": "kalluri (the default), jaid or fusion; or the recipe of best or classic.",
     "experiment": "kalluri or jaid: the paper's system and all its analyses.",
 }

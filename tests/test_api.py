@@ -157,7 +157,7 @@ def test_tracks_add_the_descriptors_of_a_feature_set():
     pd.testing.assert_frame_equal(more[list(plain)], plain)
 
 
-def test_patches_takes_its_dictionary_from_the_model():
+def test_patches_needs_no_model():
     vector = gpuprof.extract(clip(0), sample_rate=16_000, features="patches")["patches"][0]
     assert np.isfinite(vector).all()
 

@@ -2,4 +2,6 @@
 name: fusion
 augment: 3
 fusion:
-  streams: [formants, fstats, patches, timbre]
+  streams: [formants, distilled]
+  components: 384
+  landmarks: 4200

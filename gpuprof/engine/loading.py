@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import fields, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,16 @@ from gpuprof.conf.schema import Config, FeatureSettings
 from gpuprof.dsp.device import CPU
 from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.errors import UsageError
-from gpuprof.features.extractor import Extractor
+from gpuprof.features.extractor import Extractor, build_stream
+from gpuprof.features.shipped import shipped_weights
 from gpuprof.features.stream import Stream
 from gpuprof.models.model import Model
-from gpuprof.models.store import BUNDLED, load_extractor, load_model
+from gpuprof.models.store import BUNDLED, is_bundled, load_extractor, load_model
 
 ModelName = str | os.PathLike[str]
 
 DEFAULT_MODEL = BUNDLED / "best"
-DEFAULT_UBM = BUNDLED / "classic"
-LEARNT_STREAMS = ("fstats", "patches")
+LEARNT_STREAMS = ("fstats", "patches", "distilled")
 OF_THE_CALL = ("streams", "for_model", "speech_only", "loud_only")
 KEPT = 4
 
@@ -44,25 +44,35 @@ def open_extractor(model: ModelName | Model | None, config: Config) -> Extractor
     """The streams of `config.features`.
 
     A model gives streams what they learnt, and every section of the settings at its default.
+    Without one, or with a bundled one that lacks a stream, that stream takes its shipped weights.
     """
     settings, defaults = config.features, FeatureSettings()
     if not settings.streams:
         raise UsageError("features.streams is empty: name at least one stream")
-    source, learnt = None, [name for name in LEARNT_STREAMS if name in settings.streams]
-    if isinstance(model, Model):
-        source = model.extractor
-    elif model is not None or learnt:
-        source = _open(load_extractor, DEFAULT_UBM if model is None else model, CPU)
-    if source is not None:
+    source = None
+    if model is not None:
+        source = model.extractor if isinstance(model, Model) else _open(load_extractor, model, CPU)
         sections = [f.name for f in fields(settings) if f.name not in OF_THE_CALL]
         taken = {
             name: getattr(source.settings, name)
-            for name in (sections if model is not None else ["fstats"])
+            for name in sections
             if getattr(settings, name) == getattr(defaults, name)
         }
         settings = replace(settings, **taken)
 
-    taught = {name: _learnt_stream(name, source, settings) for name in learnt if source}
+    taught = {}
+    for name in (name for name in LEARNT_STREAMS if name in settings.streams):
+        if source is not None and name in source.streams:
+            taught[name] = source.streams[name]
+        elif model is None or (not isinstance(model, Model) and is_bundled(model)):
+            taught[name] = shipped_stream(name)
+        else:
+            raise UsageError(
+                f"this model has not learnt {name}: leave the model or the stream out, "
+                "or name another model"
+            )
+    if "fstats" in taught and settings.fstats != taught["fstats"].settings.fstats:
+        raise UsageError("features.fstats is set when a UBM is trained: train a model with it")
     device = _home(config)
     key = repr((settings, device, [stream.fingerprint() for stream in taught.values()]))
     if (extractor := _extractors.get(key)) is None:
@@ -75,12 +85,12 @@ def open_extractor(model: ModelName | Model | None, config: Config) -> Extractor
     return extractor
 
 
-def _learnt_stream(name: str, source: Extractor, settings: FeatureSettings) -> Stream:
-    if name not in source.streams:
-        raise UsageError(f"this model has not learnt {name}: leave it out, or name another model")
-    if name == "fstats" and settings.fstats != source.settings.fstats:
-        raise UsageError("features.fstats is set when a UBM is trained: train a model with it")
-    return source.streams[name]
+@cache
+def shipped_stream(name: str) -> Stream:
+    """One of `LEARNT_STREAMS`, as it is without a model."""
+    stream = build_stream(name, FeatureSettings())
+    stream.load_state_dict(shipped_weights(name))
+    return stream
 
 
 def _home(config: Config) -> torch.device:

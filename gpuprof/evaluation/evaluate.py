@@ -10,11 +10,11 @@ from gpuprof.corpus.splits import Sides
 from gpuprof.engine.loading import open_model
 from gpuprof.errors import UsageError
 from gpuprof.evaluation.cross_validation import Study
-from gpuprof.evaluation.leaks import is_bundled, refuse_training_data
+from gpuprof.evaluation.leaks import refuse_training_data
 from gpuprof.evaluation.protocol import NOBODY, Split, labels_of, own_fold
 from gpuprof.evaluation.results import announce, check_results, write_results
 from gpuprof.models.model import Model
-from gpuprof.models.store import locate
+from gpuprof.models.store import is_bundled, locate
 from gpuprof.output.destination import make_folder
 from gpuprof.scoring.metrics import Json
 

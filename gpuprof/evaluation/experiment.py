@@ -4,9 +4,8 @@ from pathlib import Path
 
 from gpuprof.conf.schema import Config
 from gpuprof.corpus.read import Corpus, read_labelled
-from gpuprof.engine.devices.choice import resolve_device
 from gpuprof.evaluation.cross_validation import Study
-from gpuprof.evaluation.papers.kalluri import model_with_ubm
+from gpuprof.evaluation.papers.kalluri import with_foreign_ubm
 from gpuprof.evaluation.protocol import labels_of, make_split
 from gpuprof.evaluation.results import announce, check_results, write_results
 from gpuprof.models.dataset import Dataset
@@ -28,5 +27,5 @@ def plan_study(labels: Dataset, config: Config) -> Study:
     check_fit(labels, config)
     check_results(labels, config)
     if "foreign_ubm" in config.analyses.run:
-        model_with_ubm(config.analyses.ubm, resolve_device(config.device))
+        with_foreign_ubm(config)
     return Study(labels, split, config)

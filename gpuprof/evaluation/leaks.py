@@ -1,7 +1,6 @@
 """Signs that a model has heard the speakers on whom it is tested."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,6 @@ from gpuprof.errors import UsageError
 from gpuprof.evaluation.protocol import Split
 from gpuprof.models.dataset import speaker_names
 from gpuprof.models.model import Model, speaker_digest
-from gpuprof.models.store import BUNDLED, locate
 from gpuprof.training.train import recording_digests
 
 WIDEST_NUMBER = 12
@@ -53,10 +51,6 @@ def cautions(recordings: pa.Table, split: Split, usable: np.ndarray) -> list[str
             "another speaker's name, so these errors are too low."
         )
     return found
-
-
-def is_bundled(location: str | Path) -> bool:
-    return locate(location).resolve().parent == BUNDLED.resolve()
 
 
 def training_speakers(model: Model, bundled: bool, recordings: pa.Table) -> list[str]:

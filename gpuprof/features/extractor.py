@@ -26,7 +26,7 @@ STREAMS = (
     "phonetics",
     "embedding",
     "patches",
-    "timbre",
+    "distilled",
 )
 
 

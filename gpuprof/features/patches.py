@@ -109,7 +109,6 @@ class Patches(Stream):
     """For each view and atom in turn, the mean over speech of a patch's likeness to the atom."""
 
     name = "patches"
-    depends_on = ("patches",)
 
     def __init__(self, settings: FeatureSettings) -> None:
         super().__init__(settings)
@@ -139,8 +138,7 @@ class Patches(Stream):
 
     def forward(self, batch: Batch) -> Tensor:
         spectrogram = Spectrogram(batch, NOISE_POWER * self.settings.loud_only)
-        in_step = spectrogram.tokens.position % self.settings.patches.step == 0
-        tokens, spoken = spectrogram.tokens.select(spectrogram.spoken & in_step)
+        tokens, spoken = spectrogram.tokens.select(spectrogram.spoken)
         tiles = tokens.chunks(TILE_TOKENS)
         bounds = to_device(tiles[:, 1:3], batch.device)
         places = bounds[:, :1] + torch.arange(TILE_TOKENS, device=batch.device)

@@ -52,12 +52,11 @@ class Stream(nn.Module):
     def fingerprint(self) -> str:
         """Changes whenever settings or learnt parameters would change the values."""
         digest = hashlib.sha256(self.name.encode())
-        for part in self._identity():
+        for part in (self.settings.for_model, self.settings.loud_only, *self._identity()):
             digest.update(repr(part).encode() if not torch.is_tensor(part) else _bytes(part))
         return digest.hexdigest()
 
     def _identity(self) -> Iterator[Any]:
-        yield self.settings.for_model, self.settings.loud_only
         yield from (getattr(self.settings, field) for field in self.depends_on)
         yield from self.state_dict().values()
 

@@ -7,10 +7,11 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.formants import formants
 from gpuprof.dsp.pitch import pitch
 from gpuprof.dsp.speech import speech
+from gpuprof.features.encoders.means import ENCODED
 from gpuprof.features.extractor import Extractor
 from gpuprof.features.loud import loud_part
 
-WITHOUT_DESCRIPTORS = ("formants", "harmonics", "fstats", "embedding")
+WITHOUT_DESCRIPTORS = ("formants", "harmonics", "fstats", "patches", *ENCODED)
 
 
 class FrameTracks(nn.Module):

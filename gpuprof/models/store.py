@@ -105,6 +105,10 @@ def locate(name_or_folder: Location) -> Path:
     )
 
 
+def is_bundled(name_or_folder: Location) -> bool:
+    return locate(name_or_folder).resolve().parent == BUNDLED.resolve()
+
+
 def load_model(name_or_folder: Location, device: torch.device | str = "cpu") -> Model:
     """Opens a bundled model by name, or a folder that `save_model` wrote on any device."""
     with _opened(name_or_folder) as (index, tensors):

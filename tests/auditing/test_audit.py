@@ -45,7 +45,7 @@ def manifest(tmp_path_factory):
     add("=man.wav", said(MAN, 104), MAN, speaker=MARKUP)
     add("intruder.wav", said(MAN, 105), WOMAN, gender=None)
     add("flipped.wav", said(MAN, 106), MAN, speaker="other", gender="female")
-    add("mistyped.wav", said(MAN, 120), MAN, speaker="third", age=6)
+    add("mistyped.wav", said(MAN, 120), MAN, speaker="third", age=86)
     add("noisy.wav", add_noise(said(MAN, 107), np.random.default_rng(0), 5) / 2, MAN)
     add("clipped.wav", (30 * said(MAN, 108)).clip(-1, 1), MAN)
     add("upsampled.flac", np.stack([resample_poly(said(MAN, 109), 3, 1)] * 2, 1), MAN, 48_000)

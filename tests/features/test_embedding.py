@@ -13,11 +13,12 @@ import gpuprof
 from gpuprof.conf.embedding import EmbeddingSettings
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
+from gpuprof.dsp.speech import gain
 from gpuprof.dsp.synthesis import Voice, utterance
 from gpuprof.errors import GpuprofError, UsageError
-from gpuprof.features import embedding
 from gpuprof.features.alignment import aligned
 from gpuprof.features.embedding import Embedding
+from gpuprof.features.encoders.chunks import CHUNK_TOKENS
 from gpuprof.features.encoders.whisper import WINDOW, log_mel
 from gpuprof.features.tokens import speech_tokens
 from gpuprof.kernels import launcher
@@ -99,26 +100,26 @@ def test_thinning_leaves_earlier_layers_as_they_are_and_later_ones_near(tmp_path
 
 
 def test_only_a_setting_that_it_does_not_read_is_called_unused(tmp_path, caplog):
-    given = [f"embedding.encoder={tiny_whisper(tmp_path).encoder}", "patches.step=2"]
+    given = [f"embedding.encoder={tiny_whisper(tmp_path).encoder}", "pitch.floor=70"]
     overrides = [f"features.{setting}" for setting in given]
     gpuprof.extract(babble()[0], sample_rate=16_000, features="embedding", overrides=overrides)
     unused = [message for message in caplog.messages if "no effect" in message]
-    assert unused == ["features.patches.step has no effect on embedding."]
+    assert unused == ["features.pitch.floor has no effect on embedding."]
 
 
 def test_chunks_of_a_long_recording_count_every_spoken_token_once(stream, monkeypatch):
     class Energy:
-        window = 320
+        window, ignores_neighbours = 320, False
 
         def __call__(self, windows, valid, thinning_layer, noise):
-            assert windows.shape[1] <= embedding.CHUNK_TOKENS
+            assert windows.shape[1] <= CHUNK_TOKENS
             return [windows.square().mean(2, keepdim=True).expand(-1, -1, WIDTH)] * DEPTH
 
     monkeypatch.setattr(type(stream.checkpoint), "open", lambda *_: Energy())
     batch = batch_of(utterance(Voice(140), 30, seed=1).samples)
     _, centres, spoken = speech_tokens(batch)
-    assert len(centres) > 2 * embedding.CHUNK_TOKENS
-    windows = batch.samples.unfold(0, 320, 1)[centres[spoken] - 160] * embedding.gain(batch)
+    assert len(centres) > 2 * CHUNK_TOKENS
+    windows = batch.samples.unfold(0, 320, 1)[centres[spoken] - 160] * gain(batch)
     assert float(stream(batch)[0, 0]) == pytest.approx(float(windows.square().mean()), rel=1e-4)
 
 

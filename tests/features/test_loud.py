@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 import torch
 
 import gpuprof
@@ -32,23 +31,29 @@ def test_a_murmur_before_speech_moves_no_token(device):
     assert torch.equal(*(speech_tokens(loud_part(each))[1] for each in (quiet, murmured)))
 
 
-@pytest.mark.parametrize("name", ["timbre", "patches"])
-def test_a_faint_16_bit_file_moves_a_stream_less(name):
+def test_the_distilled_encoder_hears_only_loud_speech_whatever_the_setting():
+    batch = batch_of(*babble())
+    found = [Extractor(FeatureSettings(["distilled"], loud_only=on))(batch) for on in (False, True)]
+    assert torch.equal(*(each["distilled"] for each in found))
+
+
+def test_a_faint_16_bit_file_moves_a_stream_less():
     def moved(loud_only):
-        extractor = Extractor(FeatureSettings([name], for_model=True, loud_only=loud_only))
-        if name == "patches":
-            extractor.streams[name].fit([batch_of(*babble())], seed=0)
+        extractor = Extractor(FeatureSettings(["patches"], for_model=True, loud_only=loud_only))
+        extractor.streams["patches"].fit([batch_of(*babble())], seed=0)
         faint = [round_faint(samples, -46) for samples in babble()]
-        before, after = (extractor(batch_of(*clips))[name] for clips in (babble(), faint))
+        before, after = (extractor(batch_of(*clips))["patches"] for clips in (babble(), faint))
         return (before - after).norm(dim=1).mean() / torch.pdist(before).mean()
 
     assert moved(True) < moved(False) / 2
 
 
 def test_neighbours_change_nothing_and_silence_has_no_values(device):
-    extractor = Extractor(FeatureSettings(["timbre"], loud_only=True)).to(device)
-    together = extractor(batch_of(np.zeros(900), *babble(), np.zeros(0), device=device))["timbre"]
-    alone = torch.cat([extractor(batch_of(x, device=device))["timbre"] for x in babble()])
+    extractor = Extractor(FeatureSettings(["distilled"], loud_only=True)).to(device)
+    together = extractor(batch_of(np.zeros(900), *babble(), np.zeros(0), device=device))[
+        "distilled"
+    ]
+    alone = torch.cat([extractor(batch_of(x, device=device))["distilled"] for x in babble()])
     assert together[[0, -1]].isnan().all()
     torch.testing.assert_close(together[1:-1], alone, atol=1e-3, rtol=0)
 

@@ -17,13 +17,10 @@ def stream():
     return stream
 
 
-@pytest.mark.parametrize("step", [1, 3])
-def test_values_are_the_mean_thresholded_cosine_over_speech(stream, step, monkeypatch):
-    monkeypatch.setattr(stream.settings.patches, "step", step)
+def test_values_are_the_mean_thresholded_cosine_over_speech(stream):
     batch = batch_of(babble()[3])
     spectrogram = Spectrogram(batch)
     spoken = spectrogram.spoken.nonzero()[:, 0]
-    spoken = spoken[spoken % step == 0]
     expected = [
         (each.directions(spectrogram.patches(view, spoken)) @ each.atoms.float() - THRESHOLD).relu()
         for view, each in zip(VIEWS, stream.dictionaries, strict=True)

@@ -27,8 +27,8 @@ from gpuprof.dsp.device import CPU
 from gpuprof.dsp.resample import resample
 from gpuprof.dsp.spectrum import planned_rows
 from gpuprof.dsp.synthesis import Voice, utterance
-from gpuprof.features.embedding import CUDA_PADDING_TOKENS
 from gpuprof.features.encoders.loading import Checkpoint
+from gpuprof.features.encoders.means import CUDA_PADDING_TOKENS
 from gpuprof.features.extractor import Extractor
 from gpuprof.hearing.quality import assess
 from gpuprof.hearing.voices.turns import Turns, find_turns
@@ -156,7 +156,7 @@ def _subject(name, folder):
     if name == "classic":
         return load_model(name)
     if name == "embedding":
-        encoder = tiny_whisper(folder, thinning_layer=2)
+        encoder = tiny_whisper(folder, thinning_layer=1)
         return Extractor(FeatureSettings([name], True, loud_only=True, embedding=encoder))
     return fitted_extractor(SIGNAL_STREAMS, for_model=name == "streams for a model")
 
@@ -200,8 +200,8 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
     with FakeTensorMode(allow_non_fake_inputs=True):
         found = analyse("cuda")
     assert not answers
-    assert bool(heard) == (name == "embedding")
-    assert all(tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)
+    assert bool(heard) == (not name.startswith("streams"))
+    assert all(2 * tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)
     for column, values in found.items():
         assert values.is_cuda
         assert values.shape == expected[column].shape

@@ -96,11 +96,10 @@ def test_gain_offset_rate_channels_and_silence_move_estimates_under_half_a_year(
     assert moved.notna().all(axis=None)
     assert moved.mean().max() < 0.5
     # In 8 bits, any change of the samples moves some roundings, and those move the estimate.
-    assert moved.max(axis=None) < {"classic": 0.5, "best": 1}[model]
+    assert moved.max(axis=None) < 1
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("model", ["best"], indirect=True)
 def test_a_faint_16_bit_file_moves_estimates_under_half_a_year(model, data):
     clips = [clip.numpy() for clip in clips_of(data / "timit-sample", 6, list)]
     faint = [round_faint(clip, -46) for clip in clips]

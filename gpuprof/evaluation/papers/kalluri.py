@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 
-import torch
 from torch import Tensor
 
+from gpuprof.conf.schema import Config
+from gpuprof.conf.streams import FstatsSettings
 from gpuprof.conf.system import MEMBERS, SystemSettings
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.speech import speech
-from gpuprof.engine.devices.choice import resolve_device
-from gpuprof.errors import UsageError
-from gpuprof.evaluation.leaks import is_bundled, training_speakers
+from gpuprof.engine.loading import open_extractor
+from gpuprof.evaluation.leaks import training_speakers
 from gpuprof.evaluation.papers.comparison import Comparison, Variants
 from gpuprof.evaluation.trial import Trial
-from gpuprof.models.model import Model
-from gpuprof.models.store import load_model
+from gpuprof.features.extractor import Extractor
+from gpuprof.models.store import is_bundled, load_model
 from gpuprof.models.systems.kalluri import COMBINATIONS
 from gpuprof.training.fit import fit_model
 from gpuprof.units import FRAME_RATE, HOP, Seconds
@@ -59,11 +59,10 @@ def duration(trial: Trial) -> Variants:
     return {name: trial.test(trial.model, crop) for name, crop in {**crops, "whole": None}.items()}
 
 
-def model_with_ubm(location: str, device: torch.device) -> Model:
-    model = load_model(location, device)
-    if "fstats" not in model.extractor.streams:
-        raise UsageError(f"analyses.ubm: the model {location} has no UBM")
-    return model
+def with_foreign_ubm(config: Config) -> Extractor:
+    """`fstats`, which hears as the experiment does."""
+    features = replace(config.features, streams=["fstats"], for_model=True, fstats=FstatsSettings())
+    return open_extractor(config.analyses.ubm, replace(config, features=features))
 
 
 def foreign_ubm(trial: Trial) -> Variants:
@@ -71,9 +70,7 @@ def foreign_ubm(trial: Trial) -> Variants:
         replace(trial.config, system=_settings(trial, ["fstats"])),
         trial.config.analyses.ubm,
     )
-    lender = model_with_ubm(location, resolve_device(config.device))
-    extractor = lender.extractor.only(["fstats"])
-    extractor.settings = replace(extractor.settings, speech_only=config.features.speech_only)
+    lender, extractor = load_model(location), with_foreign_ubm(config)
     model = fit_model(extractor, trial.side(extractor, "train"), config, whole=False).model
     heard = training_speakers(lender, is_bundled(location), trial.labels.rows)
     name = f"UBM of {location}{', which heard speakers of this corpus' * bool(heard)}"

@@ -40,16 +40,25 @@ class Linear(NamedTuple):
         """The same layer, for values that have yet to be scaled and shifted."""
         return Linear(self.weight * gain, self.bias.addmv(self.weight, offset))
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Linear | Int8Linear":
-        """Where bytes are not multiplied, `int8` still rounds the weights, so devices agree."""
-        if dtype != torch.int8:
-            return Linear(self.weight.to(device, dtype), self.bias.to(device, dtype))
+    def floating(self, device: torch.device, dtype: torch.dtype) -> "Linear":
+        return Linear(self.weight.to(device, dtype), self.bias.to(device, dtype))
+
+    def rounded(self) -> tuple[Tensor, Tensor]:
+        """The weights as whole numbers of a step, and each output's step."""
         highest = self.weight.amax(1).maximum(-self.weight.amin(1))
         steps = highest.clamp_(min=LEAST_STEP) / WEIGHT_STEPS
-        counts = (self.weight / steps[:, None]).round_()
+        return (self.weight / steps[:, None]).round_(), steps
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Layer":
+        """Where bytes are not multiplied, `int8` still rounds the weights, so devices agree."""
+        if dtype != torch.int8:
+            return self.floating(device, dtype)
+        counts, steps = self.rounded()
         if device.type == "cpu" and has_int8():
             return Int8Linear(counts, steps, self.bias)
-        return Linear(counts.mul_(steps[:, None]), self.bias).to(device, half_precision(device))
+        return Linear(counts.mul_(steps[:, None]), self.bias).floating(
+            device, half_precision(device)
+        )
 
 
 class Int8Linear:
@@ -72,3 +81,6 @@ class Int8Linear:
         )
         dequantise.launch(len(rows), products, scales, self.sums, self.bias)
         return products.view(*values.shape[:-1], -1)
+
+
+type Layer = Linear | Int8Linear

@@ -41,6 +41,10 @@ class Encoder(Protocol):
     window: Samples
     ignores_padding: bool
 
+    @property
+    def ignores_neighbours(self) -> bool:
+        """Whether a CPU gives a chunk the same values, to the last bit, among others as alone."""
+
     def __call__(
         self, windows: Tensor, valid: Tensor, thinning_layer: Any, noise: float
     ) -> Iterator[Tensor]:
@@ -105,7 +109,7 @@ def _open(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> E
     folder, config = checkpoint.folder, _read_config(checkpoint.folder)
     try:
         with torch.inference_mode(False):
-            encoder = KINDS[config["model_type"]](
+            encoder = KINDS[config["model_type"]].open(
                 folder, config, checkpoint.layers[-1], device, dtype
             )
     except SafetensorError as error:

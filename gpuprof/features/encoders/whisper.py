@@ -1,6 +1,8 @@
 """The first layers of Whisper's encoder (Radford et al. 2022), on real lengths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,11 @@ from gpuprof.dsp.mel import HIGHEST
 from gpuprof.dsp.spectrum import Analyser
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import WEIGHTS
-from gpuprof.features.encoders.linear import Int8Linear, Linear, half_precision
+from gpuprof.features.encoders.linear import Int8Linear, Layer, Linear, half_precision
 from gpuprof.units import HOP, SAMPLE_RATE, Samples
 
 WINDOW: Samples = 400
+KERNEL_FRAMES = 3
 POWER_FLOOR = 1e-7
 """Whisper's floor of 80 dB under the loudest band, for speech at the level that we give it."""
 
@@ -47,24 +50,38 @@ def log_mel(windows: Tensor, bands: int, noise: float = 0.0) -> Tensor:
     return mel.add_(noise * WHITE_NOISE).clamp_(min=POWER_FLOOR).log10_().add_(4).div_(4)
 
 
+@dataclass
 class Whisper:
-    """Reads only the weights that it runs. Products are in `dtype`, and their sums in float32."""
+    """Products are in the type of the layers, and their sums in float32.
+
+    Attributes:
+        first, second: the convolutions.
+        blocks: each has the layers for queries, keys and values, for mixing the heads, for
+            widening and for narrowing. The first and third hold the gain of the norm before them.
+        stride: frames of 10 ms in a token.
+    """
+
+    first: Linear
+    second: Layer
+    blocks: list[list[Layer]]
+    positions: Tensor
+    heads: int
+    stride: int = 2
 
     SIZE_KEYS = ("encoder_layers", "d_model")
     window = WINDOW + HOP
     ignores_padding = True
 
-    def __init__(
-        self,
+    @classmethod
+    def open(
+        cls,
         folder: Path,
         config: Mapping[str, Any],
         depth: int,
         device: torch.device,
         dtype: torch.dtype,
-    ) -> None:
-        self.heads, self.bands = config["encoder_attention_heads"], config["num_mel_bins"]
-        # Attention and the first convolution are too small for 8 bits to pay.
-        self.dtype = half_precision(device) if dtype == torch.int8 else dtype
+    ) -> "Whisper":
+        """Reads only the weights that it runs."""
         # Mapped into memory, the whole file would count against a `ulimit`.
         with safe_open(folder / WEIGHTS, "pt", backend="pread") as file:
             keys = {key.removeprefix("model."): key for key in file.keys()}  # noqa: SIM118
@@ -81,25 +98,58 @@ class Whisper:
                 biased = f"encoder.{name}.bias" in keys
                 return Linear(weight, read(f"{name}.bias") if biased else 0 * weight[:, 0])
 
-            def block(name: str) -> list[Linear | Int8Linear]:
-                parts = [linear(f"{name}.self_attn.{part}_proj") for part in "qkv"]
-                layers = (
-                    Linear(*map(torch.cat, zip(*parts, strict=True))).after(
-                        *norm(f"{name}.self_attn_layer_norm")
-                    ),
-                    linear(f"{name}.self_attn.out_proj"),
-                    linear(f"{name}.fc1").after(*norm(f"{name}.final_layer_norm")),
-                    linear(f"{name}.fc2"),
-                )
-                return [layer.to(device, dtype) for layer in layers]
-
             def norm(name: str) -> tuple[Tensor, Tensor]:
                 return read(f"{name}.weight"), read(f"{name}.bias")
 
-            self.positions = read("embed_positions.weight").to(device)
-            self.first = linear("conv1").to(device, self.dtype)
-            self.second = linear("conv2").to(device, dtype)
-            self.blocks = [block(f"layers.{index}") for index in range(depth)]
+            def layers() -> Iterator[Linear]:
+                yield from map(linear, ("conv1", "conv2"))
+                for name in (f"layers.{index}" for index in range(depth)):
+                    parts = [linear(f"{name}.self_attn.{part}_proj") for part in "qkv"]
+                    joined = Linear(*map(torch.cat, zip(*parts, strict=True)))
+                    yield joined.after(*norm(f"{name}.self_attn_layer_norm"))
+                    yield linear(f"{name}.self_attn.out_proj")
+                    yield linear(f"{name}.fc1").after(*norm(f"{name}.final_layer_norm"))
+                    yield linear(f"{name}.fc2")
+
+            positions = read("embed_positions.weight").to(device)
+            return cls.of_layers(layers(), positions, config["encoder_attention_heads"], dtype)
+
+    @classmethod
+    def of_layers(
+        cls,
+        layers: Iterable[Linear],
+        positions: Tensor,
+        heads: int,
+        dtype: torch.dtype,
+        stride: int = 2,
+    ) -> "Whisper":
+        """From the layers in the order that they run, on the device of `positions`."""
+        device, layers = positions.device, iter(layers)
+        # Attention and the first convolution are too small for 8 bits to pay.
+        first = next(layers).floating(
+            device, half_precision(device) if dtype == torch.int8 else dtype
+        )
+        second, *others = (layer.to(device, dtype) for layer in layers)
+        return cls(first, second, [*map(list, batched(others, 4))], positions, heads, stride)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.first.weight.dtype
+
+    @property
+    def ignores_neighbours(self) -> bool:
+        return isinstance(self.second, Int8Linear)
+
+    def _apart(self, compute: Callable[..., Tensor], *chunks: Tensor) -> Tensor:
+        """Products of bytes are exact, and others must not depend on how many chunks there are."""
+        if not self.ignores_neighbours or len(chunks[0]) == 1:
+            return compute(*chunks)
+        return torch.cat([*map(compute, *(each.split(1) for each in chunks))])
+
+    def _convolve(self, bands: Tensor, valid: Tensor) -> Tensor:
+        """The first convolution's output, as the second takes it."""
+        hidden = functional.gelu(self.first(_neighbours(bands.to(self.dtype), valid, 1)))
+        return _neighbours(hidden, valid, self.stride)
 
     def _attend(self, parts: Tensor, valid: Tensor) -> Tensor:
         """From queries, keys and values side by side."""
@@ -117,24 +167,34 @@ class Whisper:
     def __call__(
         self, windows: Tensor, valid: Tensor, thinning_layer: int | None = None, noise: float = 0.0
     ) -> Iterator[Tensor]:
-        mel = log_mel(windows.unfold(2, WINDOW, HOP).flatten(1, 2), self.bands, noise).to(
-            self.dtype
+        return self.hear(self.bands(windows, noise), valid, thinning_layer)
+
+    def bands(self, windows: Tensor, noise: float) -> Tensor:
+        """Two frames of `log_mel` for each window."""
+        count = self.first.weight.shape[1] // KERNEL_FRAMES
+        return self._apart(
+            lambda own: log_mel(own.unfold(2, WINDOW, HOP).flatten(1, 2), count, noise), windows
         )
-        valid_frames = valid[..., None].expand(-1, -1, 2).flatten(1)
-        hidden = functional.gelu(self.first(_neighbours(mel, valid_frames, 1)))
-        hidden = functional.gelu(self.second(_neighbours(hidden, valid_frames, 2)))
-        positions = self.positions[: hidden.shape[1]]
+
+    def hear(
+        self, bands: Tensor, valid: Tensor, thinning_layer: int | None = None
+    ) -> Iterator[Tensor]:
+        """Each layer's output, from the `bands` of windows and whether each window is valid."""
+        valid = valid[..., None].expand(-1, -1, 2).flatten(1)
+        hidden = functional.gelu(self.second(self._apart(self._convolve, bands, valid)))
+        positions, valid = self.positions[: hidden.shape[1]], valid[:, :: self.stride]
         hidden, width = hidden + positions, positions.shape[1:]
         for depth, (parts, mix, widen, narrow) in enumerate(self.blocks, 1):
-            attended = self._attend(parts(functional.layer_norm(hidden, width)), valid)
+            attended = self._apart(self._attend, parts(functional.layer_norm(hidden, width)), valid)
             if depth == thinning_layer:
-                hidden, attended = hidden[:, ::2].contiguous(), attended[:, ::2]
+                hidden, attended = hidden[:, ::2], attended[:, ::2]
                 positions, valid = positions[::2], valid[:, ::2]
-            hidden += mix(attended)
-            hidden += narrow(functional.gelu(widen(functional.layer_norm(hidden, width))))
+            hidden = hidden + mix(attended)
+            hidden = hidden + narrow(functional.gelu(widen(functional.layer_norm(hidden, width))))
             yield hidden - positions  # Their mean would only tell the chunk's length.
 
 
 def _neighbours(values: Tensor, valid: Tensor, stride: int) -> Tensor:
     """What a convolution over three frames multiplies."""
-    return functional.pad(values * valid[..., None], (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
+    padded = functional.pad(values * valid[..., None], (0, 0, 1, 1))
+    return padded.unfold(1, KERNEL_FRAMES, stride).flatten(2)

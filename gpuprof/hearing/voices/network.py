@@ -42,10 +42,7 @@ SHAPES = {
 
 
 def network(bands: Tensor, layers: dict[str, Tensor]) -> Tensor:
-    """From `log_mel` of shape (tiles, steps * STEP_FRAMES, BANDS) to (tiles, steps, DIMENSIONS).
-
-    Without an `output` layer, it gives the units that would feed it.
-    """
+    """From `log_mel` of shape (tiles, steps * STEP_FRAMES, BANDS) to (tiles, steps, DIMENSIONS)."""
     multiply = torch.matmul if torch.is_grad_enabled() else product
 
     def layer(name: str, values: Tensor) -> Tensor:
@@ -65,34 +62,28 @@ def network(bands: Tensor, layers: dict[str, Tensor]) -> Tensor:
         near = torch.cat([line[:, first : first + count] for first in (0, reach, 2 * reach)], 2)
         hidden = hidden + layer(f"context{reach}", near).relu_()
     units = layer("units", norm(hidden)).relu_().unflatten(1, (-1, STEP_FRAMES // TOKEN_FRAMES))
-    return layer("output", units.mean(2)) if "output" in layers else units.mean(2)
+    return layer("output", units.mean(2))
 
 
 @cache
-def weights() -> dict[str, Tensor]:
+def _weights() -> dict[str, Tensor]:
     return safetensors.torch.load_file(WEIGHTS)
 
 
 @constant
 def _layer(name: str) -> Tensor:
-    return weights()[name]
+    return _weights()[name]
 
 
 @shared
 def voiceprints(batch: Batch, wanted: list[bool]) -> tuple[Ragged, Tensor]:
     """The layout of the wanted recordings' whole steps of speech, and a unit vector for each."""
-    steps = Ragged(speech_frames(batch)[0].lengths // STEP_FRAMES * np.array(wanted), batch.device)
-    layers = {name: _layer(batch.device, name) for name in SHAPES}
-    return steps, functional.normalize(hear_steps(batch, steps, layers), dim=1)
-
-
-def hear_steps(batch: Batch, steps: Ragged, layers: dict[str, Tensor]) -> Tensor:
-    """What the `network` gives for each step. One past the end of speech repeats its last frame."""
     frames, device = speech_frames(batch)[0], batch.device
+    steps = Ragged(frames.lengths // STEP_FRAMES * np.array(wanted), device)
     _, first, stop, _, owner = steps.chunks(TILE_STEPS).T
     start = frames.host_offsets[owner] + (first - steps.host_offsets[owner]) * STEP_FRAMES
     bounds = to_device(np.stack([start, frames.host_offsets[owner + 1] - 1], 1), device)
-    bands = log_mel(batch)
+    bands, layers = log_mel(batch), {name: _layer(device, name) for name in SHAPES}
     within = torch.arange(TILE_STEPS * STEP_FRAMES, device=device)
 
     def hear(block: slice) -> Tensor:
@@ -100,4 +91,4 @@ def hear_steps(batch: Batch, steps: Ragged, layers: dict[str, Tensor]) -> Tensor
 
     found = map_blocks(hear, len(bounds), len(within) * WIDTH // 2, bands).flatten(0, 1)
     kept = np.flatnonzero(np.arange(TILE_STEPS) < (stop - first)[:, None])
-    return found[to_device(kept, device)]
+    return steps, functional.normalize(found[to_device(kept, device)], dim=1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuprof.features.components import principal_components
+from gpuprof.features.encoders.means import ENCODED
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
 from gpuprof.models.regressors.normalisation import Affine, fit_normaliser
@@ -38,7 +39,7 @@ def fit_projection(
     """Principal components, after damping what varies within one recording. It uses no labels."""
     rows = np.sort(even_order(dataset.groups, seed)[:FITTED_ROWS])
     values, nuisance = torch.as_tensor(dataset.features[stream][rows], device=device), None
-    if stream == "embedding":
+    if stream in ENCODED:
         values, nuisance = values.chunk(2, dim=1)
     normaliser = fit_normaliser(values, "zscore")
     assert isinstance(normaliser, Affine)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from gpuprof.conf.system import SystemSettings
+from gpuprof.features.encoders.means import ENCODED
 from gpuprof.models.calibration.weights import speaker_weights
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
@@ -57,13 +58,13 @@ class FusionLearner:
         for stream in streams(settings):
             features = dataset.features[stream]
             transform: Projection | Normaliser
-            if stream == "embedding":
+            if stream in ENCODED:
                 transform = fit_projection(dataset, stream, chosen.components, device, seed)
             else:
                 sample = torch.as_tensor(features[np.sort(order[:FITTED_ROWS])], device=device)
                 transform = fit_normaliser(sample, "zscore")
             # A supervector's landmarks would be too large to store, and a linear fit does as well.
-            wide = stream != "embedding" and features.shape[1] > WIDEST_CURVED
+            wide = stream not in ENCODED and features.shape[1] > WIDEST_CURVED
             # Few columns need few landmarks.
             own = landmarks[: max(LEAST_LANDMARKS, 4 * features.shape[1])]
             kernel = "linear" if wide else "rbf"

@@ -154,6 +154,8 @@ class LiveBytes(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result = operation(*args, **kwargs or {})
         for tensor in filter(torch.is_tensor, result if isinstance(result, tuple) else [result]):
+            if tensor.is_mkldnn:  # An encoder's packed weights, which show no storage.
+                continue
             storage = tensor.untyped_storage()
             if id(storage) not in self.live:
                 self.live[id(storage)] = storage.nbytes()
@@ -166,9 +168,9 @@ class LiveBytes(TorchDispatchMode):
 def test_a_batch_takes_no_more_than_is_allowed_for(name):
     module = gpuprof.Profiler(name) if name == "classic" else gpuprof.Features(name)
     samples, peaks = np.repeat(clip(4), 3).astype(np.float32), []
-    for count in (8, 24):
+    for count in (1, 8, 24):  # The first also opens the weights.
         audio = [Decoded(samples.copy(), 48_000, 2.5) for _ in range(count)]
         with torch_threads(1), LiveBytes() as held:
             Step(module, CPU, 100)(Pack(np.arange(count), audio))
         peaks.append(held.peak)
-    assert 0.3 < (peaks[1] - peaks[0]) / 40 / memory.BATCH_BYTES_PER_SECOND < 1
+    assert 0.3 < (peaks[2] - peaks[1]) / 40 / memory.BATCH_BYTES_PER_SECOND < 1
