@@ -32,7 +32,6 @@ from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
 from gpuprof.models.model import Model
 from gpuprof.models.systems.children import CHILD_YEARS
-from gpuprof.models.systems.choice import streams_of
 from gpuprof.scoring.metrics import pearson, summarise
 from gpuprof.scoring.predictions import Predictions, classes, numbers, per_speaker
 from gpuprof.training.distil import held_out
@@ -128,8 +127,7 @@ def breakdowns(table: Predictions, label: str | None) -> Iterator[tuple[str, pd.
     folds = clean[clean.test == FOLDS]
     yield "all", by(clean, "test")
     yield "corpus", by(clean, "test", "corpus")
-    if HEARD in table:
-        yield HEARD, by(clean, "test", "corpus", HEARD)
+    yield HEARD, by(clean, "test", "corpus", HEARD)
     yield "audit", clean.groupby(["test", "corpus"])[list(clean)].apply(as_audited)
     yield "age", by(clean, "test", "band")
     yield "age in each corpus", by(folds, "corpus", "band")
@@ -169,8 +167,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     known = pd.DataFrame(
         {name: given.get(name) for name in ("corpus", "language", options.by) if name}
     )
-    if "distilled" in streams_of(config.system):
-        known[HEARD] = ~held_out(labels.rows)
+    known[HEARD] = ~held_out(labels.rows)
     estimates = pd.concat(ages(labels, config, options.leave_out), ignore_index=True)
     estimates = estimates.join(known, "row")
     if options.output:
