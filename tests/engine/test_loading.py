@@ -6,6 +6,7 @@ import torch
 from gpuprof.conf.load import load_config
 from gpuprof.engine.loading import open_extractor
 from gpuprof.errors import UsageError
+from gpuprof.evaluation.papers.kalluri import with_foreign_ubm
 from gpuprof.models.model import Model
 from tests.models.helpers import small_model
 from tests.streams import fitted_extractor
@@ -37,6 +38,11 @@ def test_a_model_of_the_users_gives_its_own_ubm():
 def test_a_model_of_the_users_that_lacks_the_stream_is_refused(stream):
     with pytest.raises(UsageError, match=f"has not learnt {stream}"):
         extractor(WITHOUT_A_UBM, f"features={stream}")
+
+
+def test_an_experiment_names_the_setting_whose_model_has_no_ubm():
+    with pytest.raises(UsageError, match=r"analyses\.ubm=.*fusion: .*not learnt fstats"):
+        with_foreign_ubm(load_config(["device=cpu", f"analyses.ubm={WITHOUT_A_UBM}"]))
 
 
 def test_the_shipped_ubm_has_one_size():

@@ -201,7 +201,11 @@ def test_no_tensor_is_left_on_the_cpu(monkeypatch, tmp_path, name):
         found = analyse("cuda")
     assert not answers
     assert bool(heard) == (not name.startswith("streams"))
-    assert all(2 * tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)
+    if name == "embedding":  # One layer hears the padded tokens, and the next every other one.
+        padded = {tokens for tokens in heard if tokens % CUDA_PADDING_TOKENS == 0}
+        assert heard - padded <= {tokens // 2 for tokens in padded}
+    else:  # A token of the distilled encoder stands for two.
+        assert all(2 * tokens % CUDA_PADDING_TOKENS == 0 for tokens in heard)
     for column, values in found.items():
         assert values.is_cuda
         assert values.shape == expected[column].shape

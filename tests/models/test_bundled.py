@@ -96,7 +96,7 @@ def test_gain_offset_rate_channels_and_silence_move_estimates_under_half_a_year(
     assert moved.notna().all(axis=None)
     assert moved.mean().max() < 0.5
     # In 8 bits, any change of the samples moves some roundings, and those move the estimate.
-    assert moved.max(axis=None) < 1
+    assert moved.max(axis=None) < {"classic": 0.5, "best": 1}[model]
 
 
 @pytest.mark.corpus

@@ -11,6 +11,7 @@ from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.speech import speech
 from gpuprof.engine.loading import open_extractor
+from gpuprof.errors import UsageError
 from gpuprof.evaluation.leaks import training_speakers
 from gpuprof.evaluation.papers.comparison import Comparison, Variants
 from gpuprof.evaluation.trial import Trial
@@ -62,7 +63,10 @@ def duration(trial: Trial) -> Variants:
 def with_foreign_ubm(config: Config) -> Extractor:
     """`fstats`, which hears as the experiment does."""
     features = replace(config.features, streams=["fstats"], for_model=True, fstats=FstatsSettings())
-    return open_extractor(config.analyses.ubm, replace(config, features=features))
+    try:
+        return open_extractor(config.analyses.ubm, replace(config, features=features))
+    except UsageError as error:
+        raise UsageError(f"analyses.ubm={config.analyses.ubm}: {error}") from error
 
 
 def foreign_ubm(trial: Trial) -> Variants:
