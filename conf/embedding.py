@@ -15,6 +15,8 @@ class EmbeddingSettings:
     layers: list[int] | None = None
     # This layer of Whisper passes on every other token, so that later ones take half the time.
     thinning_layer: int | None = None
+    # Whisper also attends to silence, as when it was trained. Null is true for a new model only.
+    padded: bool | None = None
     # auto takes half precision on a GPU, and on a CPU with bfloat16 instructions.
     # int8 rounds Whisper's weights, and on an x86 CPU multiplies in 8 bits.
     precision: str = "auto"

@@ -45,4 +45,5 @@ def moved(encoder, device):
     other.positions = encoder.positions.to(device)
     other.first, other.second = (c.to(device, encoder.dtype) for c in (other.first, other.second))
     other.blocks = [[part.to(device, encoder.dtype) for part in block] for block in other.blocks]
+    other.silence = [each.to(device) for each in encoder.silence]
     return other

@@ -49,5 +49,5 @@ class Embedding(LayerMeans):
         return self.checkpoint.open(device, self.settings.embedding.precision)
 
     def _identity(self) -> Iterator[Any]:
-        yield self.checkpoint.revision, self.layers
+        yield self.checkpoint.revision, self.layers, self.checkpoint.padded
         yield self.settings.embedding.precision, self.thinning_layer

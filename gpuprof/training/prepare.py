@@ -51,6 +51,8 @@ def with_hearing(labels: Dataset, config: Config) -> Config:
 def extractor_of(config: Config) -> Extractor:
     """The streams of `config.system`, before they have learnt anything."""
     settings = replace(config.features, streams=streams_of(config.system), for_model=True)
+    if settings.embedding.padded is None:
+        settings.embedding = replace(settings.embedding, padded=True)
     return Extractor(settings).to(resolve_device(config.device))
 
 

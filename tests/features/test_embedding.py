@@ -1,6 +1,8 @@
 import copy
 import pickle
 import socket
+from dataclasses import replace
+from pathlib import Path
 
 import huggingface_hub.constants
 import numpy as np
@@ -11,6 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import gpuprof
 from gpuprof.conf.embedding import EmbeddingSettings
+from gpuprof.conf.load import load_config
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp import device as crossing
 from gpuprof.dsp.speech import gain
@@ -22,6 +25,8 @@ from gpuprof.features.encoders.chunks import CHUNK_TOKENS
 from gpuprof.features.encoders.whisper import WINDOW, log_mel
 from gpuprof.features.tokens import speech_tokens
 from gpuprof.kernels import launcher
+from gpuprof.models.store import load_extractor
+from gpuprof.training.prepare import extractor_of
 from gpuprof.units import HOP
 from tests.encoders import CONFIG, DEPTH, WIDTH, moved, tiny_whisper
 from tests.streams import babble, batch_of
@@ -57,6 +62,28 @@ def test_layers_agree_with_transformers_on_an_unpadded_chunk(tmp_path):
         torch.testing.assert_close(found[:, :tokens], wanted - positions, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("thinning_layer", [None, 1])
+def test_padded_is_nearer_to_whisper_on_thirty_seconds(tmp_path, thinning_layer):
+    def last_layer(windows, thinning_layer, padded):
+        stream = stream_of(tiny_whisper(tmp_path, padded=padded))
+        encoder = stream.checkpoint.open(torch.device("cpu"), "float32")
+        return [*encoder(windows, torch.ones(windows.shape[:2], dtype=bool), thinning_layer)][-1][0]
+
+    windows = torch.tensor(babble()[1]).unfold(0, WINDOW + HOP, 2 * HOP)[None, 10:42]
+    whole = last_layer(torch.nn.functional.pad(windows, (0, 0, 0, 1500 - 32)), None, False)
+    whole = whole[: 32 : 2 if thinning_layer else 1]
+    bare, padded = (last_layer(windows, thinning_layer, each) for each in (False, True))
+    assert (padded - whole).norm() < 0.2 * (bare - whole).norm()
+
+
+def test_a_new_model_is_padded_and_an_earlier_one_stays_as_it_was():
+    assert extractor_of(load_config(["system=best"])).settings.embedding.padded
+    off = load_config(["system=best", "features.embedding.padded=false"])
+    assert not extractor_of(off).settings.embedding.padded
+    earlier = load_extractor(Path(__file__).parents[1] / "models" / "format-1" / "fusion")
+    assert not earlier.settings.embedding.padded
+
+
 def test_mel_bands_agree_with_whispers_own():
     from transformers import WhisperFeatureExtractor
 
@@ -69,7 +96,8 @@ def test_mel_bands_agree_with_whispers_own():
 
 @pytest.mark.parametrize(("precision", "layer"), [("auto", None), ("float32", None), ("int8", 1)])
 def test_neighbours_change_nothing(tmp_path, device, precision, layer):
-    stream = stream_of(tiny_whisper(tmp_path, precision=precision, thinning_layer=layer), True)
+    chosen = {"precision": precision, "thinning_layer": layer, "padded": precision != "float32"}
+    stream = stream_of(tiny_whisper(tmp_path, **chosen), True)
     together = stream(batch_of(*babble(), np.zeros(50), babble()[0], device=device))
     alone = torch.cat([stream(batch_of(samples, device=device)) for samples in babble()])
     assert together.shape == (6, stream.width)
@@ -160,6 +188,7 @@ def test_settings_record_the_weights_and_refuse_others(tmp_path, stream):
     recorded = copy.deepcopy(stream.settings.embedding)
     assert recorded.layers == [1, 2]
     assert pickle.loads(pickle.dumps(stream)).fingerprint() == before
+    assert stream_of(replace(recorded, padded=True)).fingerprint() != before
     assert stream_of(tiny_whisper(tmp_path, seed=1, precision="float32")).fingerprint() != before
     with pytest.raises(UsageError, match="have changed"):
         stream_of(recorded).fetch()

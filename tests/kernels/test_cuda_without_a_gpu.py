@@ -156,7 +156,7 @@ def _subject(name, folder):
     if name == "classic":
         return load_model(name)
     if name == "embedding":
-        encoder = tiny_whisper(folder, thinning_layer=1)
+        encoder = tiny_whisper(folder, thinning_layer=1, padded=True)
         return Extractor(FeatureSettings([name], True, loud_only=True, embedding=encoder))
     return fitted_extractor(SIGNAL_STREAMS, for_model=name == "streams for a model")
 

@@ -66,6 +66,7 @@ class Checkpoint:
     revision: str
     layers: tuple[int, ...]
     width: int
+    padded: bool
 
     def open(self, device: torch.device, precision: str) -> Encoder:
         with _opening:
@@ -85,7 +86,7 @@ def find_checkpoint(settings: EmbeddingSettings) -> Checkpoint:
         )
     if settings.thinning_layer is not None and KINDS[config["model_type"]] is not Whisper:
         raise UsageError("features.embedding.thinning_layer is a setting of Whisper only")
-    return Checkpoint(folder, revision, tuple(sorted(set(layers))), width)
+    return Checkpoint(folder, revision, tuple(sorted(set(layers))), width, bool(settings.padded))
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
@@ -112,6 +113,8 @@ def _open(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> E
             encoder = KINDS[config["model_type"]].open(
                 folder, config, checkpoint.layers[-1], device, dtype
             )
+            if checkpoint.padded and isinstance(encoder, Whisper):
+                encoder = encoder.padded()
     except SafetensorError as error:
         raise UsageError(f"the weights in {folder} are damaged ({error}): replace them") from error
     if is_gpu(device):

@@ -1,7 +1,9 @@
 """The first layers of Whisper's encoder (Radford et al. 2022), on real lengths."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,9 @@ WINDOW: Samples = 400
 KERNEL_FRAMES = 3
 POWER_FLOOR = 1e-7
 """Whisper's floor of 80 dB under the loudest band, for speech at the level that we give it."""
+
+SILENT_TOKENS, SILENCE_WEIGHT = 64, 20
+"""The last tokens of Whisper's 30 s stand for all its padding, each for so many."""
 
 POWER = Analyser(WINDOW, np.hanning(WINDOW + 1)[:-1])
 WHITE_NOISE = float(np.square(POWER.taper).sum()) * WINDOW / SAMPLE_RATE
@@ -59,6 +64,7 @@ class Whisper:
         blocks: each has the layers for queries, keys and values, for mixing the heads, for
             widening and for narrowing. The first and third hold the gain of the norm before them.
         stride: frames of 10 ms in a token.
+        silence: for each block, the keys and values of the padding that it attends to, if any.
     """
 
     first: Linear
@@ -67,6 +73,7 @@ class Whisper:
     positions: Tensor
     heads: int
     stride: int = 2
+    silence: Sequence[Tensor] = ()
 
     SIZE_KEYS = ("encoder_layers", "d_model")
     window = WINDOW + HOP
@@ -132,6 +139,20 @@ class Whisper:
         second, *others = (layer.to(device, dtype) for layer in layers)
         return cls(first, second, [*map(list, batched(others, 4))], positions, heads, stride)
 
+    def padded(self) -> "Whisper":
+        """The same encoder, hearing each chunk nearly as if silence filled the rest of 30 s.
+
+        Whisper learnt to park its attention there. Without silence, a later layer makes such a
+        place out of a token of speech, whose values grow fiftyfold and swamp the chunk's mean.
+        The silence does not hear the speech, so it is computed once.
+        """
+        positions = self.positions[-SILENT_TOKENS:]
+        windows = positions.new_zeros(1, len(positions), self.window)
+        heard = replace(self, positions=positions)._run(
+            self.bands(windows, 0.0), windows[..., 0] == 0, None
+        )
+        return replace(self, silence=[self._by_head(parts)[1:] for parts, _ in heard])
+
     @property
     def dtype(self) -> torch.dtype:
         return self.first.weight.dtype
@@ -151,18 +172,28 @@ class Whisper:
         hidden = functional.gelu(self.first(_neighbours(bands.to(self.dtype), valid, 1)))
         return _neighbours(hidden, valid, self.stride)
 
-    def _attend(self, parts: Tensor, valid: Tensor) -> Tensor:
-        """From queries, keys and values side by side."""
-        parts = parts.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+    def _by_head(self, parts: Tensor) -> Tensor:
+        """Queries, keys and values, as shape (3, chunks, heads, tokens, width of a head)."""
+        return parts.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).to(self.dtype)
+
+    def _attend(self, block: int, parts: Tensor, bias: Tensor) -> Tensor:
+        """`bias` is the log of what each token counts, and then each token of silence."""
+        parts, bias = self._by_head(parts), bias[:, None, None]
+        if self.silence:
+            silence = self.silence[block].expand(-1, len(bias), -1, -1, -1)
+            query, (key, value) = parts[0], torch.cat([parts[1:], silence], 3)
+        else:
+            query, key, value = parts.contiguous() if parts.is_cpu else parts
         if parts.is_cpu:  # At these lengths torch's fused form takes twice as long there.
-            query, key, value = parts.to(self.dtype).contiguous()
-            padding = valid[:, None, None].to(query).log()
-            scores = padding.add(query @ key.mT, alpha=query.shape[-1] ** -0.5)
+            scores = bias.add(query @ key.mT, alpha=query.shape[-1] ** -0.5)
             mixed = scores.softmax(-1) @ value
         else:
-            query, key, value = parts
-            mixed = functional.scaled_dot_product_attention(query, key, value, valid[:, None, None])
+            mixed = functional.scaled_dot_product_attention(query, key, value, bias)
         return mixed.transpose(1, 2).flatten(2)
+
+    def _bias(self, valid: Tensor, weight: float) -> Tensor:
+        silent = self.silence[0].shape[3] if self.silence else 0
+        return functional.pad(valid.to(self.dtype).log(), (0, silent), value=math.log(weight))
 
     def __call__(
         self, windows: Tensor, valid: Tensor, thinning_layer: int | None = None, noise: float = 0.0
@@ -180,18 +211,26 @@ class Whisper:
         self, bands: Tensor, valid: Tensor, thinning_layer: int | None = None
     ) -> Iterator[Tensor]:
         """Each layer's output, from the `bands` of windows and whether each window is valid."""
+        return (output for _, output in self._run(bands, valid, thinning_layer))
+
+    def _run(
+        self, bands: Tensor, valid: Tensor, thinning_layer: int | None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each layer's queries, keys and values side by side, and its output."""
         valid = valid[..., None].expand(-1, -1, 2).flatten(1)
         hidden = functional.gelu(self.second(self._apart(self._convolve, bands, valid)))
         positions, valid = self.positions[: hidden.shape[1]], valid[:, :: self.stride]
         hidden, width = hidden + positions, positions.shape[1:]
-        for depth, (parts, mix, widen, narrow) in enumerate(self.blocks, 1):
-            attended = self._apart(self._attend, parts(functional.layer_norm(hidden, width)), valid)
-            if depth == thinning_layer:
+        bias = self._bias(valid, SILENCE_WEIGHT)
+        for block, (project, mix, widen, narrow) in enumerate(self.blocks):
+            parts = project(functional.layer_norm(hidden, width))
+            attended = self._apart(partial(self._attend, block), parts, bias)
+            if block + 1 == thinning_layer:
                 hidden, attended = hidden[:, ::2], attended[:, ::2]
-                positions, valid = positions[::2], valid[:, ::2]
+                positions, bias = positions[::2], self._bias(valid[:, ::2], SILENCE_WEIGHT / 2)
             hidden = hidden + mix(attended)
             hidden = hidden + narrow(functional.gelu(widen(functional.layer_norm(hidden, width))))
-            yield hidden - positions  # Their mean would only tell the chunk's length.
+            yield parts, hidden - positions  # Their mean would only tell the chunk's length.
 
 
 def _neighbours(values: Tensor, valid: Tensor, stride: int) -> Tensor:
