@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gpuprof.conf.streams import require
 
+MOST_PARTS = 12
 MOST_LANDMARKS = 16_384
 
 
@@ -17,11 +18,17 @@ class FusionSettings:
     components: int = 768
     # The most training recordings that a new one is compared with.
     landmarks: int = 2304
+    # The embedding is cut into so many parts, lowest layers first. Each is weighted like a stream.
+    parts: int = 1
 
     def __post_init__(self) -> None:
         require(bool(self.streams), "system.fusion.streams is empty: name one or more streams")
         require(
             self.components >= 1, f"system.fusion.components is {self.components}: use 1 or more"
+        )
+        require(
+            1 <= self.parts <= min(self.components, MOST_PARTS),
+            f"system.fusion.parts is {self.parts}: use 1 to {min(self.components, MOST_PARTS)}",
         )
         require(
             2 <= self.landmarks <= MOST_LANDMARKS,

@@ -100,19 +100,22 @@ def copies_of(samples: Tensor, row: int) -> Iterator[Tensor]:
 @torch.no_grad()
 def teach(teacher: Model, waveforms: Sequence[Tensor]) -> list[Lesson]:
     stream = cast(LayerMeans, teacher.extractor.streams["embedding"])
-    (member,) = (each for each in teacher.system.members if each.name == stream.name)
-    encoder, project = (
-        cast(Whisper, stream.encoder(CPU)),
-        cast(Regressor, member.regressor).transform,
-    )
+    encoder = cast(Whisper, stream.encoder(CPU))
+    parts = [
+        (cast(Regressor, member.regressor).transform, member.inputs[stream.name])
+        for member in teacher.system.members
+        if stream.name in member.inputs
+    ]
     chunks, lessons = Chunks(loud_part(Batch(waveforms, CPU)), loud_only=True), list[Lesson]()
     for length, alike in chunks.by_length(PADDING_TOKENS).items():
         for some in np.array_split(alike, -(-len(alike) * length // TEACHER_WINDOWS)):
             windows, valid, _ = chunks.padded(some, length, encoder.window)
             bands = encoder.bands(windows, NOISE_POWER)
             layers = [*encoder.hear(bands, valid, stream.thinning_layer)]
-            tokens = torch.cat([layers[number - 1] for number in stream.layers], 2)
-            answers = project(tokens.flatten(0, 1)).unflatten(0, tokens.shape[:2])
+            count, wanted = length // (STRIDE // 2), (layers[n - 1] for n in stream.layers)
+            tokens = torch.cat([each[:, :: each.shape[1] // count] for each in wanted], 2)
+            parted = [project(tokens[..., columns].flatten(0, 1)) for project, columns in parts]
+            answers = torch.cat(parted, 1).unflatten(0, (-1, count))
             lessons += map(Lesson, bands.half(), valid, answers.half())
     return lessons
 

@@ -2,10 +2,20 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from gpuprof.conf.fusion import FusionSettings
+from gpuprof.conf.schema import Config, FeatureSettings
+from gpuprof.conf.system import SystemSettings
+from gpuprof.dsp.synthesis import Voice, utterance
 from gpuprof.features.distilled import small_whisper, unpacked
 from gpuprof.features.encoders.linear import Linear
 from gpuprof.features.encoders.whisper import Whisper
+from gpuprof.features.extractor import Extractor
 from gpuprof.training import distil
+from gpuprof.training.fit import fit_model
+from tests.encoders import WIDTH as ENCODER_WIDTH
+from tests.encoders import tiny_whisper
+from tests.models.helpers import people
+from tests.streams import batch_of
 
 WIDTH, HIDDEN = 64, 96
 
@@ -49,6 +59,22 @@ def test_the_stored_encoder_comes_to_hold_the_answers(monkeypatch):
         return np.linalg.lstsq(found.numpy(), new.answers[new.heard].numpy())[1].sum()
 
     assert error(6) < 0.7 * error(1)
+
+
+def test_the_teachers_tokens_average_to_the_coordinates_that_it_uses(tmp_path):
+    encoder = tiny_whisper(tmp_path, thinning_layer=2, padded=True, precision="float32")
+    extractor = Extractor(FeatureSettings(["embedding"], True, loud_only=True, embedding=encoder))
+    clips = [utterance(Voice(100 + 5 * n), 1.5, seed=n).samples for n in range(24)]
+    dataset = people(24, {"embedding": 4 * ENCODER_WIDTH}, each=1)
+    dataset.features["embedding"] = extractor(batch_of(*clips))["embedding"].numpy()
+    system = SystemSettings(name="fusion", fusion=FusionSettings(["embedding"], 8, parts=2))
+    teacher = fit_model(extractor, dataset, Config(device="cpu", system=system)).model
+
+    lessons = [distil.teach(teacher, [torch.from_numpy(clip)])[0] for clip in clips]
+    found = torch.stack([each.answers[each.heard].float().mean(0) for each in lessons])
+    means = torch.from_numpy(dataset.features["embedding"])
+    parts = [m.regressor.transform(means[:, m.inputs["embedding"]]) for m in teacher.system.members]
+    assert (found - torch.cat(parts, 1)).norm() < 0.6 * found.norm()
 
 
 def test_whole_speakers_are_held_out_and_never_a_nameless_row():

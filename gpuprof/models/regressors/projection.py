@@ -12,6 +12,7 @@ from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
 from gpuprof.models.regressors.normalisation import Affine, fit_normaliser
 
+WHOLE = slice(None)
 FITTED_ROWS = 10_000
 NUISANCE_DIRECTIONS = 768
 SHRINKAGE = 0.5
@@ -34,13 +35,22 @@ class Projection:
 
 
 def fit_projection(
-    dataset: Dataset, stream: str, components: int, device: torch.device, seed: int
+    dataset: Dataset,
+    stream: str,
+    components: int,
+    device: torch.device,
+    seed: int,
+    part: slice = WHOLE,
 ) -> Projection:
-    """Principal components, after damping what varies within one recording. It uses no labels."""
+    """Principal components, after damping what varies within one recording. It uses no labels.
+
+    Args:
+        part: of an encoder's means, the columns that it will be given.
+    """
     rows = np.sort(even_order(dataset.groups, seed)[:FITTED_ROWS])
     values, nuisance = torch.as_tensor(dataset.features[stream][rows], device=device), None
     if stream in ENCODED:
-        values, nuisance = values.chunk(2, dim=1)
+        values, nuisance = (half[:, part] for half in values.chunk(2, dim=1))
     normaliser = fit_normaliser(values, "zscore")
     assert isinstance(normaliser, Affine)
     scaled = normaliser(values)

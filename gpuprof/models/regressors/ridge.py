@@ -4,6 +4,7 @@ Its cost is linear in the rows, and its size does not grow with them.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +82,7 @@ class RidgeFitter:
         targets = np.sqrt(targets) if rooted else targets
         folds = [self.folds == fold for fold in np.unique(self.folds)]
         grams = [self._gram(rows, weights) for rows in folds]
-        whole = torch.stack(grams).sum(0)
+        whole = reduce(torch.add, grams)
         held_out = np.full((len(PENALTIES), *targets.shape), np.nan)
         for rows, gram in zip(folds, grams, strict=True):
             if weights[~rows].any():
@@ -95,19 +96,22 @@ class RidgeFitter:
         )
 
     def _gram(self, rows: np.ndarray, weights: np.ndarray) -> Tensor:
-        weighted = self.design[rows] * self._tensor(np.sqrt(weights[rows, None]))
+        weighted = self.design[rows].mul_(self._tensor(np.sqrt(weights[rows, None])))
         return weighted.T @ weighted
 
     def _solve(
         self, gram: Tensor, targets: np.ndarray, weights: np.ndarray, penalties: Sequence[float]
     ) -> Tensor:
-        """A solution for each penalty, which draws it toward the targets' means."""
+        """A solution for each penalty, which draws it toward the targets' means. Alters `gram`."""
         means = np.average(targets, axis=0, weights=weights)
         moments = self.design.T @ self._tensor(weights[:, None] * (targets - means))
-        rounding = torch.finfo(gram.dtype).eps * gram.trace()
-        identity = torch.eye(len(gram), device=self.device)
-        factors = (cholesky(gram + (penalty + rounding) * identity) for penalty in penalties)
-        solutions = torch.stack([torch.cholesky_solve(moments, factor) for factor in factors])
+        diagonal = gram.diagonal() + torch.finfo(gram.dtype).eps * gram.trace()
+
+        def penalised(penalty: float) -> Tensor:
+            gram.diagonal().copy_(diagonal + penalty)
+            return torch.cholesky_solve(moments, cholesky(gram))
+
+        solutions = torch.stack([*map(penalised, penalties)])
         solutions[:, -1] += self._tensor(means)
         return solutions
 

@@ -1,5 +1,7 @@
 """A kernel ridge regression for each stream, weighted by how well it does on held-out speakers."""
 
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,11 @@ from gpuprof.models.calibration.weights import speaker_weights
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
 from gpuprof.models.regressors.normalisation import Normaliser, fit_normaliser
-from gpuprof.models.regressors.projection import FITTED_ROWS, Projection, fit_projection
+from gpuprof.models.regressors.projection import FITTED_ROWS, WHOLE, Projection, fit_projection
 from gpuprof.models.regressors.ridge import RidgeFit, RidgeFitter
 from gpuprof.models.systems.children import CHILD_YEARS, divide_ages
 from gpuprof.models.systems.corpora import with_corpora
-from gpuprof.models.systems.ensemble import Learnt, fit_ensemble
+from gpuprof.models.systems.ensemble import Learnt, fit_ensemble, member_of
 from gpuprof.models.systems.outputs import inner_folds
 from gpuprof.models.systems.system import GENDER, Member
 
@@ -54,21 +56,22 @@ class FusionLearner:
         self.folds = folds = inner_folds(dataset, settings.svr.folds, seed)
         order = even_order(dataset.groups, seed)
         landmarks = order[np.argsort(dataset.copy[order] > 0, kind="stable")][: chosen.landmarks]
-        self.fitters = {}
-        for stream in streams(settings):
-            features = dataset.features[stream]
+        self.parts, self.fitters = _parts(dataset, settings), {}
+        for name, (stream, columns) in self.parts.items():
+            features = dataset.features[stream][:, columns]
             transform: Projection | Normaliser
             if stream in ENCODED:
-                transform = fit_projection(dataset, stream, chosen.components, device, seed)
+                components = chosen.components // chosen.parts
+                transform = fit_projection(dataset, stream, components, device, seed, columns)
             else:
                 sample = torch.as_tensor(features[np.sort(order[:FITTED_ROWS])], device=device)
                 transform = fit_normaliser(sample, "zscore")
             # A supervector's landmarks would be too large to store, and a linear fit does as well.
-            wide = stream not in ENCODED and features.shape[1] > WIDEST_CURVED
+            width = dataset.features[stream].shape[1]
+            kernel = "linear" if stream not in ENCODED and width > WIDEST_CURVED else "rbf"
             # Few columns need few landmarks.
-            own = landmarks[: max(LEAST_LANDMARKS, 4 * features.shape[1])]
-            kernel = "linear" if wide else "rbf"
-            self.fitters[stream] = RidgeFitter(features, transform, kernel, own, folds, device)
+            own = landmarks[: max(LEAST_LANDMARKS, 4 * width)]
+            self.fitters[name] = RidgeFitter(features, transform, kernel, own, folds, device)
         self.fits: dict[str, tuple[list[str], list[RidgeFit], list[float]]] = {}
 
     def fit(self, output: str, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -94,16 +97,33 @@ class FusionLearner:
 
     def finish(self) -> tuple[list[Member], dict[str, Any]]:
         members, choices = [], {name: dict[str, Any]() for name in self.fits}
-        for at, (stream, fitter) in enumerate(self.fitters.items()):
+        for at, (part, fitter) in enumerate(self.fitters.items()):
             weights: dict[str, float] = {}
             for name, (outputs, fits, shares) in self.fits.items():
-                choices[name][stream] = {"penalty": fits[at].penalty, "weight": shares[at]}
+                choices[name][part] = {"penalty": fits[at].penalty, "weight": shares[at]}
                 weights |= dict.fromkeys(outputs, shares[at])
             regressor = fitter.regressor([fits[at] for _, fits, _ in self.fits.values()])
-            members.append(
-                Member(stream, {stream: None}, regressor, [*weights], [*weights.values()])
-            )
+            stream, columns = self.parts[part]
+            numbers = None if columns == WHOLE else np.r_[columns]
+            member = member_of(part, {stream: numbers}, regressor, [*weights])
+            members.append(replace(member, weights=[*weights.values()]))
         return members, choices
+
+
+def _parts(dataset: Dataset, settings: SystemSettings) -> dict[str, tuple[str, slice]]:
+    """The stream and the columns of each regression, by name.
+
+    An encoder's lower layers tell a child from a woman best, and its upper ones an adult's age.
+    """
+    parts, count = {}, settings.fusion.parts
+    for stream in streams(settings):
+        if stream in ENCODED and count > 1:
+            edges = np.arange(count + 1) * (dataset.features[stream].shape[1] // 2) // count
+            for number, bounds in enumerate(pairwise(edges.tolist()), 1):
+                parts[f"{stream} {number}"] = stream, slice(*bounds)
+        else:
+            parts[stream] = stream, WHOLE
+    return parts
 
 
 def _row_weights(dataset: Dataset) -> np.ndarray:

@@ -35,6 +35,20 @@ def test_fusion_learns_gender_and_age_of_new_speakers(device):
     assert (estimate(system, test).female.round().numpy() == test.female).all()
 
 
+def test_each_part_of_the_embedding_is_weighted_for_what_it_tells(device):
+    dataset, random = people(200, {"embedding": 32}, each=1), np.random.default_rng(0)
+    values = random.normal(0, 0.3, (200, 32))
+    values[:, :8] += dataset.female[:, None]
+    values[:, 8:16] += dataset.traits["age"][:, None] / 10
+    dataset.features["embedding"] = values.astype(np.float32)
+    train, test = dataset.subset(np.arange(150)), dataset.subset(np.arange(150, 200))
+    system = fit(train, device, name="fusion", fusion=FusionSettings(["embedding"], parts=2))
+    chosen = system.choices["fusion"]
+    assert chosen["gender"]["embedding 1"]["weight"] > 0.8
+    assert chosen[system.heads[0].female]["embedding 2"]["weight"] > 0.8
+    assert error(system, test) < 0.3 * error_of_the_mean(train, test)
+
+
 def test_gender_is_unsure_for_children_who_all_sound_female_and_sure_for_adults():
     dataset, random = people(200, {"formants": 35}, each=1), np.random.default_rng(0)
     child = np.arange(200) % 10 < 4
