@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python3.12
 DATA ?= ../shared/data
 CORPORA := $(DATA)/commonvoice $(DATA)/speechocean762 $(DATA)/commonvoice-english/*.csv \
 	$(DATA)/saarbruecken/speakers.csv
-RECIPE_best := features.loud_only=true features.embedding.thinning_layer=3 \
+RECIPE_best := features.loud_only=true features.embedding.thinning_layer=5 \
 	features.embedding.precision=int8
 RECIPE_classic := features.loud_only=true
 BIN := .venv/bin

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from gpuprof.auditing import measuring
 from gpuprof.auditing.census import expected_counts
@@ -76,8 +75,8 @@ def _of_age(table: Predictions, model: Model) -> Predictions:
     speakers, seconds = pd.factorize(rows.person)[0], rows.speech_duration.to_numpy()
     together = as_one_recording(np.stack(rows.evidence), seconds, speakers)
     evidence, speech = (to_device(values, model.place.device) for values in together)
-    bounds = torch.tensor(AGE_BANDS, device=model.place.device).expand(len(evidence), -1)
-    shares = to_host(model.predictor.distributions["age"].below(evidence, speech, bounds).diff())
+    edges = measuring.band_edges(model.place.device)
+    shares = to_host(model.predictor.shares("age", evidence[:, 0], evidence, speech, edges))
     rows = rows.drop(columns="evidence").assign(bands=[*shares[speakers]])
     return rows.join(beside.assign(stated=gender.probability), "row")
 

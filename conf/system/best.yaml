@@ -4,5 +4,5 @@ augment: 3
 balance: 0.2
 fusion:
   streams: [formants, embedding]
-  components: 448
+  parts: 2
   landmarks: 4200

@@ -70,7 +70,7 @@ class Predictor:
     ) -> Tensor:
         """The probability of each band under, between and over the edges; shape (voices, bands)."""
         if distribution := self.distributions.get(trait):
-            below = distribution.below(evidence, speech_duration, edges.expand(len(evidence), -1))
+            below = distribution.labelled_below(evidence, speech_duration, edges)
         elif interval := self.intervals.get(trait):
             below = interval.under(estimate, speech_duration, edges)
         else:

@@ -66,6 +66,18 @@ def test_each_tells_a_synthetic_man_from_a_woman_and_pools_their_recordings(mode
         assert not [name for name in found if "evidence" in name]
 
 
+@pytest.mark.parametrize("model", ["best"], indirect=True)
+def test_no_token_of_the_encoder_swamps_the_others(model):
+    stream = load_model(model).extractor.streams["embedding"]
+    encoder = stream.encoder(torch.device("cpu"))
+    samples = torch.from_numpy(utterance(Voice(140), 3, seed=1, snr=30).samples)
+    windows = samples.unfold(0, encoder.window, 320)[None, :128]
+    sizes = [*encoder(windows, torch.ones(1, 128, dtype=bool), stream.thinning_layer)][-1].norm(
+        dim=2
+    )
+    assert sizes.max() < 2 * sizes.median()
+
+
 @pytest.mark.corpus
 def test_each_finds_the_old(model, data):
     """They were among its training speakers, so this shows only that it can say so."""

@@ -60,6 +60,37 @@ def test_summed_distributions_count_the_old_whom_medians_miss(fitted):
     assert (quantiles(fitted, scores, speech)[1] < 20).mean() < expected[0] / 2
 
 
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_crowd_at_the_edge_of_a_band_is_counted_on_its_own_side(whole):
+    sample = people(3000, 0)
+    ages = np.where(np.arange(3000) % 2, sample.labels.round(), 20) + (0 if whole else 0.5)
+    sample = sample._replace(
+        labels=ages, scores=sample.scores + (ages - sample.labels)[:, None] / 2
+    )
+    given = np.hstack([sample.scores, sample.alike]), sample.speech_duration, [20]
+    under = fit_distribution(sample).labelled_below(*(torch.tensor(x).float() for x in given))
+    assert float(under.mean()) == pytest.approx((ages < 20).mean(), abs=0.1)
+
+
+def test_a_small_corpus_of_other_ages_gets_a_curve_of_its_own():
+    adults, random = people(3000, 0), np.random.default_rng(1)
+    ages = random.uniform(2, 14, 200)
+    scores = np.minimum(4 * ages, 20 + ages) + random.normal(0, 0.3, 200)
+    young = Sample(
+        scores[:, None],
+        np.tile([0, 1.0], (200, 1)),
+        ages,
+        0 * ages,
+        0 * ages + 4,
+        np.arange(3000, 3200),
+    )
+    both = Sample(
+        *map(np.concatenate, zip(adults._replace(alike=adults.alike * [1, 0]), young, strict=True))
+    )
+    found = quantiles(fit_distribution(both), young.scores, young.speech_duration, young.alike)[1]
+    assert np.abs(found - ages).mean() < 0.3
+
+
 def test_more_speech_narrows_the_interval_but_not_past_the_error_of_the_voice(fitted):
     low, _, high = quantiles(fitted, [35] * 4, [0.5, 3, 300, 30_000])
     assert (np.diff(high - low) < 0).all()

@@ -32,28 +32,30 @@ class Distribution:
         edges: of the cells, ascending; shape (cells + 1,).
         prior: the log of each cell's probability, shape (corpora, cells).
         means: of the scores, shape (corpora, cells, scores).
-        whitening: for each of those, a matrix that gives independent errors of variance 1.
+        spreads: their standard deviations with endless speech, of the same shape.
         reach: the least and most of each score that was seen, shape (2, scores).
         short_speech: the duration at which both parts of the error are equal.
         tail: the share beyond each end of the interval, which holds `COVERAGE` of speakers.
+        whole: the share of each corpus's labels that are whole numbers and no ranges.
     """
 
     edges: Tensor
     prior: Tensor
     means: Tensor
-    whitening: Tensor
+    spreads: Tensor
     reach: Tensor
     short_speech: Seconds
     tail: float
+    whole: Tensor
 
     def masses(self, evidence: Tensor, speech_duration: Tensor) -> Tensor:
         """Each cell's probability, shape (voices, cells)."""
         count = self.means.shape[2]
         scores = evidence[:, None, None, :count].clamp(self.reach[0], self.reach[1])
-        distances = (self.whitening * (scores - self.means)[..., None, :]).sum(4).square().sum(3)
+        distances = ((scores - self.means) / self.spreads).square().sum(3)
         distances /= (FREEDOM - 2) * widening(self.short_speech, speech_duration)[:, None, None]
-        peaks = self.whitening.diagonal(dim1=2, dim2=3).log().sum(2)
-        each = (self.prior + peaks - (FREEDOM + count) / 2 * distances.log1p()).softmax(2)
+        peaks = self.prior - self.spreads.log().sum(2)
+        each = (peaks - (FREEDOM + count) / 2 * distances.log1p()).softmax(2)
         return (each * evidence[:, count:, None]).sum(1)
 
     def quantiles(self, evidence: Tensor, speech_duration: Tensor) -> Tensor:
@@ -65,7 +67,7 @@ class Distribution:
             passed = (levels - masses.cumsum(2) + masses) / (masses + TINY)
             return self.edges[0] + (passed.clamp_(0, 1) * self.edges.diff()).sum(2)
 
-        return map_blocks(of, len(evidence), self.whitening.numel(), evidence)
+        return map_blocks(of, len(evidence), self.means.numel(), evidence)
 
     def below(self, evidence: Tensor, speech_duration: Tensor, values: Tensor) -> Tensor:
         """The probability that the trait is under each value; both of shape (voices, values)."""
@@ -75,4 +77,12 @@ class Distribution:
             masses = self.masses(evidence[block], speech_duration[block])[:, None]
             return (passed.clamp_(0, 1) * masses).sum(2)
 
-        return map_blocks(of, len(evidence), self.whitening.numel() * values.shape[1], evidence)
+        return map_blocks(of, len(evidence), self.means.numel() * values.shape[1], evidence)
+
+    def labelled_below(self, evidence: Tensor, speech_duration: Tensor, edges: Tensor) -> Tensor:
+        """The probability that a label is under each of some whole numbers; shape (voices, edges).
+
+        Labels of 20 spread their probability to both sides of 20, and none of it is under 20.
+        """
+        whole = (evidence[:, self.means.shape[2] :] * self.whole).sum(1, keepdim=True)
+        return self.below(evidence, speech_duration, edges - whole / 2)

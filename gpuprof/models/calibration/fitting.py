@@ -18,7 +18,7 @@ BANDWIDTH = 0.2
 """Of the prior, in standard deviations of the label, for one speaker."""
 USUAL_SPEAKERS = 6
 """A bell-shaped prior, and one spread for all values, count as this many speakers."""
-BORROWED_SPEAKERS = 8
+BORROWED_SPEAKERS = 3
 """Each corpus's fit also takes in all the others, as this many speakers."""
 USUAL_OWN_SHARE = 0.3
 """Of a score's variance, what differs between one speaker's recordings."""
@@ -55,25 +55,28 @@ def fit_distribution(sample: Sample, balance: float = 0.0) -> Distribution | Non
     weights, points = speaker_weights(speakers), labels[:, None] + spans[:, None] * POINTS
     shares = weights * (alike + (1 - alike) * min(1, BORROWED_SPEAKERS / weights.sum())).T
     even, under = _prior(points, weights, weights)
-    # Cells lie closer where more labels do.
-    edges = np.interp(np.linspace(0, 2, CELLS + 1), under + np.linspace(0, 1, len(even)), even)
-    priors = []
+    edges, priors, curves = _steps(even, under, CELLS + 1), [], []
     for own in shares:
         under = _prior(points, own * rarity(labels, own) ** balance, weights)[1]
         priors.append(np.log(np.diff(np.interp(edges, even, under))))
+        count = int(np.clip(own.sum() // SPEAKERS_PER_KNOT, 2, MOST_KNOTS))
+        knots = _steps(*_prior(points, own, weights), count)
+        curves.append(_Curve(scores, points, own, edges, knots))
 
-    curves = [_Curve(scores, points, own, edges) for own in shares]
     errors = sum(
         share[:, None] * curve.errors for share, curve in zip(alike.T, curves, strict=True)
     )
     short_speech = _short_speech(np.asarray(errors), speech, speakers, weights)
     wide = widening(short_speech, torch.tensor(speech)).numpy()
     means = np.array([curve.means for curve in curves])
-    whitening = np.array([_whitening(c.covariances(wide), c.means, scores) for c in curves])
+    # No spread is less than half a cell, so that estimates do not jump from one to the next.
+    least = np.abs(np.gradient(means, axis=1)) / 2 + 1e-4 * (scores.std(0) + np.abs(means)) + 1e-9
+    spreads = np.sqrt(np.array([curve.variances(wide) for curve in curves]) + least**2)
     seen = np.vstack([scores, *means])
     reach = np.stack([seen.min(0), seen.max(0)])
-    parts = _tensor(edges), _tensor(np.array(priors)), _tensor(means), _tensor(whitening)
-    fitted = Distribution(*parts, _tensor(reach), short_speech, tail=0.0)
+    whole = shares @ ((spans == 0) & (labels % 1 == 0)) / shares.sum(1)
+    parts = _tensor(edges), _tensor(np.array(priors)), _tensor(means), _tensor(spreads)
+    fitted = Distribution(*parts, _tensor(reach), short_speech, tail=0.0, whole=_tensor(whole))
     return replace(fitted, tail=_conformal_tail(fitted, sample, weights))
 
 
@@ -105,32 +108,40 @@ def _prior(
     return even, (under - under[0]) / (under[-1] - under[0])
 
 
+def _steps(even: np.ndarray, under: np.ndarray, count: int) -> np.ndarray:
+    """Values from end to end of a `_prior`, which lie closer where more labels do."""
+    return np.interp(np.linspace(0, 2, count), under + np.linspace(0, 1, len(even)), even)
+
+
 class _Curve:
     """The scores that each cell leads to, straight between knots."""
 
     def __init__(
-        self, scores: np.ndarray, points: np.ndarray, weights: np.ndarray, edges: np.ndarray
+        self,
+        scores: np.ndarray,
+        points: np.ndarray,
+        weights: np.ndarray,
+        edges: np.ndarray,
+        knots: np.ndarray,
     ) -> None:
-        count = int(np.clip(weights.sum() // SPEAKERS_PER_KNOT, 2, MOST_KNOTS))
-        knots = np.interp(np.linspace(0, CELLS, count), np.arange(CELLS + 1), edges)
         of_points, self.of_cells = _hats(points, knots), _hats((edges[1:] + edges[:-1]) / 2, knots)
         self.weights, self.of_rows = weights, of_points.mean(1)
         heights = _rising(self.of_rows, scores, weights)
         self.means, self.errors = self.of_cells @ heights, scores - self.of_rows @ heights
         self.within_range = (of_points - self.of_rows[:, None]) @ heights
 
-    def covariances(self, wide: np.ndarray) -> np.ndarray:
-        """For endless speech, given each row's `widening`; shape (cells, scores, scores)."""
-        squares = self.errors[..., None] * self.errors[:, None]
+    def variances(self, wide: np.ndarray) -> np.ndarray:
+        """For endless speech, given each row's `widening`; shape (cells, scores)."""
         # Not knowing where in its range a label lies is no error of the score's.
-        vague = self.within_range.mT @ self.within_range / len(POINTS)
-        explained, whole = (self.weights @ np.trace(v, axis1=1, axis2=2) for v in (vague, squares))
-        squares = (squares - vague * min(1, whole / (2 * explained or 1))) / wide[:, None, None]
+        squares, vague = np.square(self.errors), np.square(self.within_range).mean(1)
+        explained, whole = (self.weights @ each.sum(1) for each in (vague, squares))
+        squares = (squares - vague * min(1, whole / (2 * explained or 1))) / wide[:, None]
         near, usual = self.of_rows.T * self.weights, np.average(squares, 0, self.weights)
-        at_knots = np.tensordot(near, squares, 1) + USUAL_SPEAKERS * usual
-        at_knots /= (near.sum(1) + USUAL_SPEAKERS)[:, None, None]
+        at_knots = (near @ squares + USUAL_SPEAKERS * usual) / (
+            near.sum(1, keepdims=True) + USUAL_SPEAKERS
+        )
         count, knots = self.weights.sum(), len(near)
-        return np.tensordot(self.of_cells, at_knots, 1) * (count + knots) / max(count - knots, 1)
+        return (self.of_cells @ at_knots).clip(min=0) * (count + knots) / max(count - knots, 1)
 
 
 def _hats(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -167,15 +178,6 @@ def _short_speech(
     within = weights @ np.square(own).mean(1) + 2 * USUAL_OWN_SHARE
     share = np.clip(within / (weights @ (1 - weights) + 2), 0.05, 0.7)
     return float(max(np.median(speech), 1.0) * share / (1 - share))
-
-
-def _whitening(covariances: np.ndarray, means: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """No spread is less than half a cell, so that estimates do not jump from one to the next."""
-    least = np.abs(np.gradient(means, axis=0)) / 2 + 1e-4 * (scores.std(0) + np.abs(means)) + 1e-9
-    values, axes = np.linalg.eigh(covariances)
-    covariances = axes * values.clip(min=0)[:, None] @ axes.mT
-    floor = least[..., None] ** 2 * np.eye(means.shape[1])
-    return np.linalg.inv(np.linalg.cholesky(covariances + floor))
 
 
 def _conformal_tail(fitted: Distribution, sample: Sample, weights: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from gpuprof.models.folds import even_order
 from gpuprof.models.regressors.normalisation import Normaliser, fit_normaliser
 from gpuprof.models.regressors.projection import FITTED_ROWS, WHOLE, Projection, fit_projection
 from gpuprof.models.regressors.ridge import RidgeFit, RidgeFitter
-from gpuprof.models.systems.children import CHILD_YEARS, divide_ages
+from gpuprof.models.systems.children import CHILD_YEARS, GROWN_YEARS, GROWTH, divide_ages
 from gpuprof.models.systems.corpora import with_corpora
 from gpuprof.models.systems.ensemble import Learnt, fit_ensemble, member_of
 from gpuprof.models.systems.outputs import inner_folds
@@ -29,6 +29,8 @@ DEGRADED_SHARE = 0.4
 """Of a recording's weight, what its degraded copies have together."""
 CHILD_GENDER_WEIGHT = 0.2
 """Boys and girls sound much alike, and their labels would blur the line between adults."""
+MAN_GROWTH_WEIGHT = 0.1
+"""A man is easy to tell from a child, so that regression is spent on the women."""
 EVEN_PULL_SPEAKERS = 5
 """Stream weights are drawn toward equal ones with the force of this many speakers."""
 
@@ -77,6 +79,10 @@ class FusionLearner:
     def fit(self, output: str, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if output == GENDER and "age" in self.dataset.traits:
             weights = np.where(self.dataset.traits["age"] < CHILD_YEARS, CHILD_GENDER_WEIGHT, 1.0)
+        elif output == f"{GROWTH}/all":
+            weights = np.where(
+                (target == GROWN_YEARS) & (self.dataset.female == 0), MAN_GROWTH_WEIGHT, 1.0
+            )
         else:
             weights = np.maximum(weights, OTHER_GENDER_WEIGHT)
         return self.fit_together(output, [output], target[:, None], weights)[:, 0]

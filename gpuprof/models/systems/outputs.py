@@ -7,6 +7,7 @@ from gpuprof.errors import UsageError
 from gpuprof.models.calibration.probabilities import Logistic, Softmax
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import speaker_folds
+from gpuprof.models.systems.children import GROWTH
 from gpuprof.models.systems.system import ClassHead, Head, System
 
 LEAST_SPEAKERS = 2
@@ -34,6 +35,7 @@ def plan_outputs(dataset: Dataset, by_gender: bool) -> System:
         if speakers(labelled) < LEAST_SPEAKERS:
             continue
         apart = by_gender and gender and rarer_gender(labelled) >= LEAST_SPEAKERS_BY_GENDER
+        apart = apart and trait != GROWTH  # A child's gender is a guess.
         male, female = (f"{trait}/male", f"{trait}/female") if apart else (f"{trait}/all",) * 2
         least, most = values[labelled].min(), values[labelled].max()
         heads.append(Head(trait, male, female, float(least), float(most)))
