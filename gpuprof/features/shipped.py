@@ -12,4 +12,6 @@ FOLDER = Path(__file__).with_name("weights")
 
 
 def shipped_weights(stream: str) -> dict[str, Tensor]:
-    return safetensors.torch.load((FOLDER / f"{stream}.safetensors").read_bytes())
+    """Sorted, since safetensors gives each process another order."""
+    tensors = safetensors.torch.load((FOLDER / f"{stream}.safetensors").read_bytes())
+    return {name: tensors[name] for name in sorted(tensors)}

@@ -14,6 +14,7 @@ from gpuprof.engine.analysis import Analysis
 from gpuprof.engine.products import Profiling, Tracking
 from gpuprof.engine.run import decode_here
 from gpuprof.engine.workers.step import Pack, Step
+from gpuprof.features.extractor import Extractor
 from gpuprof.features.tracks import FrameTracks
 from gpuprof.kernels.threads import torch_threads
 from gpuprof.models.store import load_model
@@ -59,3 +60,13 @@ def test_settings_that_change_rows_change_it_and_others_do_not():
 
     assert of() == of(workers=3, batch_seconds=5, engine="ray")
     assert len({of(), of(kernels="torch"), of(min_speech=1.0)}) == 3
+
+
+def test_each_reading_of_the_same_weights_gives_the_same():
+    """Otherwise no run could resume another, or use its cache."""
+
+    def of_new_streams():
+        named = Extractor(FeatureSettings(["distilled"])), load_model("classic").extractor
+        return tuple(fingerprint.fingerprint(Analysis(each, on_cpu())) for each in named)
+
+    assert of_new_streams() == of_new_streams()
