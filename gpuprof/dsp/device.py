@@ -1,6 +1,7 @@
 """Crossing between host and device, and working through frames in blocks that fit a cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache, wraps
 from typing import Any
 
@@ -58,6 +59,15 @@ def constant(build: Callable[..., Any]) -> Callable[..., Tensor]:
             return values.to(device)  # Blocking and last, since other streams will read it.
 
     return on_device
+
+
+@contextmanager
+def lasting_weights(device: torch.device) -> Iterator[None]:
+    """What is built inside outlasts inference mode, and any stream of the device may read it."""
+    with torch.inference_mode(False):
+        yield
+    if is_gpu(device):
+        torch.cuda.synchronize(device)
 
 
 @cache

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from gpuprof.dsp.batch import Batch, shared
-from gpuprof.dsp.device import constant, is_gpu, to_device
+from gpuprof.dsp.device import constant, lasting_weights, to_device
 from gpuprof.dsp.product import product
 from gpuprof.dsp.ragged import Ragged
 from gpuprof.dsp.spectrum import Analyser
@@ -53,14 +53,12 @@ def _layer(number: int) -> Tensor:
 
 @cache
 def _recurrent(device: torch.device) -> nn.LSTM:
-    with torch.inference_mode(False):
+    with lasting_weights(device):
         layer = nn.LSTM(STATE, STATE, batch_first=True, device="meta")
         names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         state = {f"{name}_l0": _weights()[f"lstm_cell.{name}"] for name in names}
         layer.load_state_dict(state, assign=True)
         layer.requires_grad_(False).eval().to(device)
-    if is_gpu(device):  # cuDNN repacks the weights there, and other streams will read them.
-        torch.cuda.synchronize(device)
     return layer
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gpuprof.conf.schema import FeatureSettings
 from gpuprof.dsp.batch import Batch
-from gpuprof.dsp.device import is_gpu
+from gpuprof.dsp.device import lasting_weights
 from gpuprof.features.encoders.linear import Linear
 from gpuprof.features.encoders.means import LayerMeans
 from gpuprof.features.encoders.whisper import Whisper
@@ -85,10 +85,9 @@ class Distilled(LayerMeans):
         return super().forward(batch if self.settings.loud_only else loud_part(batch))
 
     def encoder(self, device: torch.device) -> Whisper:
-        with _opening, torch.inference_mode(False):
+        with _opening:
             if device not in self._opened:
-                layers, positions = unpacked(dict(self.named_buffers()))
-                self._opened[device] = small_whisper(layers, positions.to(device), torch.int8)
-                if is_gpu(device):
-                    torch.cuda.synchronize(device)  # Other streams will read the weights.
+                with lasting_weights(device):
+                    layers, positions = unpacked(dict(self.named_buffers()))
+                    self._opened[device] = small_whisper(layers, positions.to(device), torch.int8)
             return self._opened[device]

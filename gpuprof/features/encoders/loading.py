@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from gpuprof.conf.embedding import EmbeddingSettings
-from gpuprof.dsp.device import is_gpu
+from gpuprof.dsp.device import lasting_weights
 from gpuprof.errors import UsageError
 from gpuprof.features.encoders.files import CONFIG, locate
 from gpuprof.features.encoders.linear import half_precision
@@ -109,7 +109,7 @@ def _dtype(device: torch.device, precision: str) -> torch.dtype:
 def _open(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> Encoder:
     folder, config = checkpoint.folder, _read_config(checkpoint.folder)
     try:
-        with torch.inference_mode(False):
+        with lasting_weights(device):
             encoder = KINDS[config["model_type"]].open(
                 folder, config, checkpoint.layers[-1], device, dtype
             )
@@ -117,6 +117,4 @@ def _open(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> E
                 encoder = encoder.padded()
     except SafetensorError as error:
         raise UsageError(f"the weights in {folder} are damaged ({error}): replace them") from error
-    if is_gpu(device):
-        torch.cuda.synchronize(device)  # Other streams will read the weights.
     return encoder
