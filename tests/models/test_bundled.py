@@ -100,11 +100,6 @@ def test_adults_of_a_corpus_that_it_never_heard_get_their_gender_and_age(model, 
     assert found["flags"].str.contains("unlike_training").mean() <= 0.1
 
 
-def allowed_years(model, corpus):
-    """The goal is half a year. `best` misses it on TIMIT, as the model card says."""
-    return 0.9 if (model, corpus) == ("best", "timit-sample") else 0.5
-
-
 @pytest.mark.slow
 @pytest.mark.corpus
 @pytest.mark.parametrize("corpus", ["commonvoice", "timit-sample"])
@@ -112,9 +107,9 @@ def test_gain_offset_rate_channels_and_silence_hardly_move_estimates(model, data
     clips = [clip.numpy() for clip in clips_of(data / corpus, 4, list)]
     moved = movements(clips, model, "FLOAT")
     assert moved.notna().all(axis=None)
-    assert moved.mean().max() < allowed_years(model, corpus)
+    assert moved.mean().max() < 0.5
     # In 8 bits, any change of the samples moves some roundings, and those move the estimate.
-    most = 0.5 if model == "classic" else {"commonvoice": 1, "timit-sample": 2.5}[corpus]
+    most = 0.5 if model == "classic" else 1
     assert moved.max(axis=None) < most, moved.to_string()
 
 
@@ -124,7 +119,7 @@ def test_a_faint_16_bit_file_hardly_moves_estimates(model, data, corpus):
     clips = [clip.numpy() for clip in clips_of(data / corpus, 6, list)]
     faint = [round_faint(clip, -46) for clip in clips]
     ages = gpuprof.profile([*clips, *faint], model=model, sample_rate=16_000).age.to_numpy()
-    assert np.abs(ages[:6] - ages[6:]).mean() < allowed_years(model, corpus)
+    assert np.abs(ages[:6] - ages[6:]).mean() < 0.5
 
 
 @pytest.mark.slow

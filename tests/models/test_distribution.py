@@ -159,3 +159,11 @@ def test_a_voice_gets_the_calibration_of_the_corpus_that_it_resembles():
     assert narrow[1] == pytest.approx(40, abs=1.5)
     assert wide[1] < 30
     assert np.ptp(narrow) < 0.75 * np.ptp(wide)
+
+
+def test_an_adults_odd_score_for_childhood_hardly_moves_their_age():
+    sample = people(3000, 0)
+    growth = np.minimum(12 + sample.labels / 5, 16) + np.random.default_rng(1).normal(0, 0.3, 3000)
+    both = fit_distribution(sample._replace(scores=np.c_[growth, sample.scores]))
+    usual, odd = quantiles(both, [[16, 46], [13.5, 46]], [3, 3]).T
+    assert odd == pytest.approx(usual, abs=2.5)

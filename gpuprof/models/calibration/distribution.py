@@ -9,8 +9,9 @@ from gpuprof.models.calibration.curves import number_rows
 from gpuprof.units import Seconds
 
 COVERAGE = 0.9
-FREEDOM = 20
-"""Of Student's distribution, which scores follow about their mean."""
+FREEDOMS = (5.0, 20.0)
+"""Of Student's distributions, which scores follow about their means. The last is that of a trait's
+own score. Before it may come the score of a child's age, which is far off for some adults."""
 LEAST_SPEECH: Seconds = 0.1
 TINY = 1e-12
 
@@ -52,10 +53,12 @@ class Distribution:
         """Each cell's probability, shape (voices, cells)."""
         count = self.means.shape[2]
         scores = evidence[:, None, None, :count].clamp(self.reach[0], self.reach[1])
-        distances = ((scores - self.means) / self.spreads).square().sum(3)
-        distances /= (FREEDOM - 2) * widening(self.short_speech, speech_duration)[:, None, None]
-        peaks = self.prior - self.spreads.log().sum(2)
-        each = (peaks - (FREEDOM + count) / 2 * distances.log1p()).softmax(2)
+        freedoms = number_rows(evidence.device, FREEDOMS[-count:])
+        distances = ((scores - self.means) / self.spreads).square() / (freedoms - 2)
+        distances /= widening(self.short_speech, speech_duration)[:, None, None, None]
+        # Each score has its own tails, so that an odd one takes nothing from the other.
+        falls = ((freedoms + 1) / 2 * distances.log1p()).sum(3)
+        each = (self.prior - self.spreads.log().sum(2) - falls).softmax(2)
         return (each * evidence[:, count:, None]).sum(1)
 
     def quantiles(self, evidence: Tensor, speech_duration: Tensor) -> Tensor:
