@@ -7,19 +7,16 @@ From them a linear layer learns to give each token of `best`'s encoder, in the c
 `best` uses. No label takes part.
 """
 
-import argparse
 import logging
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import batched, chain
-from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
-import safetensors.torch
 import torch
 from scipy.signal import resample_poly
 from torch import Tensor
@@ -28,7 +25,6 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from gpuprof.audio.augment import Augmentation
 from gpuprof.conf.embedding import EmbeddingSettings
-from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.banks import cosines
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import CPU
@@ -41,11 +37,11 @@ from gpuprof.features.encoders.loading import find_checkpoint
 from gpuprof.features.encoders.means import PADDING_TOKENS, LayerMeans
 from gpuprof.features.encoders.whisper import Whisper
 from gpuprof.features.loud import NOISE_POWER, loud_part
-from gpuprof.files import atomic
 from gpuprof.kernels.threads import single_threaded_pool
 from gpuprof.models.model import Model
 from gpuprof.models.regressors.regressor import Regressor
 from gpuprof.models.store import load_model
+from gpuprof.training.networks import train_network
 
 logger = logging.getLogger(__name__)
 
@@ -233,20 +229,11 @@ def starting_encoder() -> Whisper:
     return cast(Whisper, find_checkpoint(settings).open(CPU, "float32"))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpora", nargs="+")
-    parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    options = parser.parse_args(arguments)
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    start = starting_encoder()
-    lessons = lessons_of(read_recordings(options.corpora, strict=False), load_model(TEACHER))
+def train(table: pa.Table, epochs: int, random: np.random.Generator) -> dict[str, Tensor]:
+    start, lessons = starting_encoder(), lessons_of(table, load_model(TEACHER))
     logger.info("Training on %d chunks", len(lessons))
-    weights = fit(start, lessons, options.epochs, np.random.default_rng(0))
-    with atomic(options.output) as file:
-        file.write(safetensors.torch.save(weights))
+    return fit(start, lessons, epochs, random)
 
 
 if __name__ == "__main__":
-    main()
+    train_network(train, __doc__, ("--epochs", EPOCHS))

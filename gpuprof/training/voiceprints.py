@@ -6,23 +6,18 @@ It learns to pair two stretches of one speaker among those of many others. A rec
 played faster or slower counts as another speaker's, and so a microphone alone is no answer.
 """
 
-import argparse
 import logging
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import safetensors.torch
 import torch
 from scipy.signal import resample_poly
 from torch import Tensor
 from torch.nn import functional
 
 from gpuprof.audio.augment import degrade
-from gpuprof.corpus.read import read_recordings
 from gpuprof.dsp.banks import cosines
 from gpuprof.dsp.batch import Batch
 from gpuprof.dsp.device import CPU
@@ -32,8 +27,8 @@ from gpuprof.dsp.speech import speech_frames
 from gpuprof.engine.run import decode_here
 from gpuprof.errors import AudioError
 from gpuprof.features.encoders.linear import half_precision
-from gpuprof.files import atomic
 from gpuprof.hearing.voices.network import SHAPES, STEP_FRAMES, TILE_STEPS, network
+from gpuprof.training.networks import train_network
 
 logger = logging.getLogger(__name__)
 
@@ -142,21 +137,11 @@ def fit(
     return {name: matrix.detach().half() for name, matrix in layers.items()}
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpora", nargs="+")
-    parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=STEPS)
-    options = parser.parse_args(arguments)
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    torch.manual_seed(0)
-    random = np.random.default_rng(0)
-    speakers = speakers_of(read_recordings(options.corpora, strict=False), random)
+def train(table: pa.Table, steps: int, random: np.random.Generator) -> dict[str, Tensor]:
+    speakers = speakers_of(table, random)
     logger.info("Training on %d speakers", len(speakers))
-    layers = fit(speakers, options.steps, random)
-    with atomic(options.output) as file:
-        file.write(safetensors.torch.save(layers))
+    return fit(speakers, steps, random)
 
 
 if __name__ == "__main__":
-    main()
+    train_network(train, __doc__, ("--steps", STEPS))
