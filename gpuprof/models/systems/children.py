@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gpuprof.models.calibration.probabilities import Logistic
 from gpuprof.models.dataset import Dataset
-from gpuprof.models.systems.system import Estimates, Scores, System
+from gpuprof.models.systems.system import GENDER, Estimates, Scores, System
 
 CHILD_YEARS = 13
 GROWN_YEARS = 16
@@ -21,6 +21,10 @@ GROWTH, ADULT_AGE = f"age up to {GROWN_YEARS}", f"age from {CHILD_YEARS}"
 LEAST_SPEAKERS = 10
 """Of each of boys, girls, men and women."""
 LEAST_PROBABILITY = 1e-6
+CHILD_GENDER_WEIGHT = 0.2
+"""Boys and girls sound much alike, and their labels would blur the line between adults."""
+MAN_GROWTH_WEIGHT = 0.1
+"""A man is easy to tell from a child, so that regression is spent on the women."""
 DECISIVENESS = 4.0
 """Multiplies the log odds of being a child. The likelier age has less error than a mean of both."""
 
@@ -79,6 +83,15 @@ def divide_ages(dataset: Dataset) -> Dataset:
     traits[GROWTH] = np.minimum(ages, GROWN_YEARS)
     traits[ADULT_AGE] = np.where(ages >= CHILD_YEARS, ages, np.nan)
     return replace(dataset, traits=traits)
+
+
+def weights_by_age(dataset: Dataset, output: str) -> np.ndarray:
+    """How much each row counts for an output. The dataset's ages are not yet divided."""
+    ages = dataset.traits.get("age", np.full(len(dataset), np.nan))
+    if output == GENDER:
+        return np.where(ages < CHILD_YEARS, CHILD_GENDER_WEIGHT, 1.0)
+    is_man = (ages >= GROWN_YEARS) & (dataset.female == 0)
+    return np.where(is_man & (output == f"{GROWTH}/all"), MAN_GROWTH_WEIGHT, 1.0)
 
 
 def allow_for_children(system: System, held_out: Scores, dataset: Dataset) -> System:

@@ -15,11 +15,11 @@ from gpuprof.models.folds import even_order
 from gpuprof.models.regressors.normalisation import Normaliser, fit_normaliser
 from gpuprof.models.regressors.projection import FITTED_ROWS, WHOLE, Projection, fit_projection
 from gpuprof.models.regressors.ridge import RidgeFit, RidgeFitter
-from gpuprof.models.systems.children import CHILD_YEARS, GROWN_YEARS, GROWTH, divide_ages
+from gpuprof.models.systems.children import divide_ages, weights_by_age
 from gpuprof.models.systems.corpora import with_corpora
 from gpuprof.models.systems.ensemble import Learnt, fit_ensemble, member_of
 from gpuprof.models.systems.outputs import inner_folds
-from gpuprof.models.systems.system import GENDER, Member
+from gpuprof.models.systems.system import Member
 
 WIDEST_CURVED = 1000
 LEAST_LANDMARKS = 512
@@ -27,10 +27,6 @@ OTHER_GENDER_WEIGHT = 0.4
 """Voices of both genders age in partly the same ways, so each gender's model learns from both."""
 DEGRADED_SHARE = 0.4
 """Of a recording's weight, what its degraded copies have together."""
-CHILD_GENDER_WEIGHT = 0.2
-"""Boys and girls sound much alike, and their labels would blur the line between adults."""
-MAN_GROWTH_WEIGHT = 0.1
-"""A man is easy to tell from a child, so that regression is spent on the women."""
 EVEN_PULL_SPEAKERS = 5
 """Stream weights are drawn toward equal ones with the force of this many speakers."""
 
@@ -77,14 +73,7 @@ class FusionLearner:
         self.fits: dict[str, tuple[list[str], list[RidgeFit], list[float]]] = {}
 
     def fit(self, output: str, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if output == GENDER and "age" in self.dataset.traits:
-            weights = np.where(self.dataset.traits["age"] < CHILD_YEARS, CHILD_GENDER_WEIGHT, 1.0)
-        elif output == f"{GROWTH}/all":
-            weights = np.where(
-                (target == GROWN_YEARS) & (self.dataset.female == 0), MAN_GROWTH_WEIGHT, 1.0
-            )
-        else:
-            weights = np.maximum(weights, OTHER_GENDER_WEIGHT)
+        weights = np.maximum(weights, OTHER_GENDER_WEIGHT) * weights_by_age(self.dataset, output)
         return self.fit_together(output, [output], target[:, None], weights)[:, 0]
 
     def fit_together(
