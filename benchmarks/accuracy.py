@@ -22,11 +22,10 @@ from gpuprof.conf.schema import Config
 from gpuprof.corpus.choosing import all_labels
 from gpuprof.corpus.read import read_labelled
 from gpuprof.corpus.splits import Sides
-from gpuprof.dsp.device import to_device, to_host
 from gpuprof.evaluation.analyses import MIXED, conditions
 from gpuprof.evaluation.protocol import NOBODY, labels_of
 from gpuprof.evaluation.trial import Measured, Trial
-from gpuprof.models.calibration.weights import as_one_recording
+from gpuprof.models.calibration.weights import TraitRows
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.folds import even_order
 from gpuprof.models.model import Model
@@ -73,10 +72,8 @@ def _of_age(table: Predictions, model: Model) -> Predictions:
     beside = pd.DataFrame({"right": gender.true_class == gender.predicted_class}, dtype=float)
     rows = numbers(table)["age"].drop_duplicates("row")
     speakers, seconds = pd.factorize(rows.person)[0], rows.speech_duration.to_numpy()
-    together = as_one_recording(np.stack(rows.evidence), seconds, speakers)
-    evidence, speech = (to_device(values, model.place.device) for values in together)
-    edges = measuring.band_edges(model.place.device)
-    shares = to_host(model.predictor.shares("age", evidence[:, 0], evidence, speech, edges))
+    said = TraitRows(rows.predicted.to_numpy(), np.stack(rows.evidence), seconds, speakers)
+    shares = model.predictor.pooled_shares("age", said, measuring.AGE_BANDS[1:])
     rows = rows.drop(columns="evidence").assign(bands=[*shares[speakers]])
     return rows.join(beside.assign(stated=gender.probability), "row")
 

@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuprof.auditing.measuring import AGE_BANDS, MAIN, OTHERS, VOICE_WIDTH, band_edges, unpacked
+from gpuprof.auditing.measuring import AGE_BANDS, MAIN, OTHERS, VOICE_WIDTH, unpacked
 from gpuprof.corpus.sheets.sheet import mask
-from gpuprof.dsp.device import to_device, to_host
 from gpuprof.models.calibration.earlier import DEVIATIONS
-from gpuprof.models.calibration.weights import as_one_recording, pooled
+from gpuprof.models.calibration.weights import TraitRows, pooled
 from gpuprof.models.dataset import GENDERS
 from gpuprof.models.model import EVIDENCE, Model
 from gpuprof.output.pooling import speaker_numbers
@@ -117,10 +116,8 @@ def _pooled_bands(
     """A speaker's rows count as one long recording."""
     names = [name for name in measured.column_names if name.startswith(f"{EVIDENCE}age:")]
     evidence = np.stack([measured[name].to_numpy()[rows] for name in names], 1)
-    mean = pooled(measured["age"].to_numpy()[rows], seconds, speakers)
-    said, device = (mean, *as_one_recording(evidence, seconds, speakers)), model.place.device
-    age, scores, speech = (to_device(values, device) for values in said)
-    return to_host(model.predictor.shares("age", age, scores, speech, band_edges(device)))
+    said = TraitRows(measured["age"].to_numpy()[rows], evidence, seconds, speakers)
+    return model.predictor.pooled_shares("age", said, AGE_BANDS[1:])
 
 
 def expected_counts(chances: np.ndarray, hours: np.ndarray, labels: np.ndarray, label: int) -> Json:

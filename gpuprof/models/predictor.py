@@ -1,5 +1,6 @@
 """All that a model learnt from labels, and the columns that it makes of its estimates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn.functional import pad
 from gpuprof.dsp.device import CPU, to_device, to_host
 from gpuprof.models.calibration.distribution import Distribution
 from gpuprof.models.calibration.earlier import Interval
-from gpuprof.models.calibration.weights import as_one_recording, pooled
+from gpuprof.models.calibration.weights import TraitRows
 from gpuprof.models.dataset import GENDERS
 from gpuprof.models.novelty import Novelty
 from gpuprof.models.systems.system import GENDER, Estimates, System
@@ -77,20 +78,19 @@ class Predictor:
             below = (edges - estimate[:, None]).sign().add(1) / 2
         return pad(pad(below, (1, 0)), (0, 1), value=1).diff().clamp(min=0)
 
-    def pooled(
-        self,
-        trait: str,
-        estimate: np.ndarray,
-        evidence: np.ndarray,
-        speech_duration: np.ndarray,
-        speakers: np.ndarray,
-    ) -> dict[str, np.ndarray]:
-        """The same for numbered speakers, from all their recordings."""
-        mean = pooled(estimate, speech_duration, speakers)
-        given = mean, *as_one_recording(evidence, speech_duration, speakers)
-        device = self.distributions[trait].edges.device if trait in self.distributions else CPU
-        columns = self.columns_of(trait, *(to_device(values, device) for values in given))
+    def pooled(self, trait: str, said: TraitRows) -> dict[str, np.ndarray]:
+        """The `columns_of` each speaker, from all their recordings."""
+        columns = self.columns_of(trait, *self._as_speakers(trait, said))
         return {name: to_host(values) for name, values in columns.items()}
+
+    def pooled_shares(self, trait: str, said: TraitRows, edges: Sequence[float]) -> np.ndarray:
+        """Their `shares`."""
+        estimate, evidence, speech = self._as_speakers(trait, said)
+        return to_host(self.shares(trait, estimate, evidence, speech, speech.new_tensor(edges)))
+
+    def _as_speakers(self, trait: str, said: TraitRows) -> tuple[Tensor, ...]:
+        device = self.distributions[trait].edges.device if trait in self.distributions else CPU
+        return tuple(to_device(values, device) for values in said.as_one_recording())
 
 
 def output_columns(system: System) -> list[str]:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuprof.corpus.people import people
-from gpuprof.models.calibration.weights import pooled
+from gpuprof.models.calibration.weights import TraitRows, pooled
 from gpuprof.models.model import EVIDENCE
 from gpuprof.models.predictor import Predictor
 from gpuprof.output.columns import FLAG_SEPARATOR, class_names, nullable, whole_numbers
@@ -69,7 +69,8 @@ def pool_by_speaker(profiles: pa.Table, recordings: pa.Table, predictor: Predict
             n for n in profiles.column_names if n.rpartition(":")[0] == EVIDENCE + name
         ]:
             evidence = np.stack([profiles[score].to_numpy() for score in scores], 1)
-            found = predictor.pooled(name, profiles[name].to_numpy(), evidence, weights, speaker)
+            said = TraitRows(profiles[name].to_numpy(), evidence, weights, speaker)
+            found = predictor.pooled(name, said)
             columns |= {column: nullable(values) for column, values in found.items()}
     return pa.table(columns)
 

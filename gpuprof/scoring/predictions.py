@@ -11,6 +11,7 @@ import torch
 
 from gpuprof.dsp.device import to_host
 from gpuprof.dsp.precision import full_precision
+from gpuprof.models.calibration.weights import TraitRows
 from gpuprof.models.dataset import Dataset
 from gpuprof.models.model import Model
 from gpuprof.models.predictor import Predictor
@@ -70,7 +71,7 @@ def tabulate(
         said = {n: to_host(values) for n, values in predictor.report(given, seconds).items()}
         for trait, estimate in given.traits.items():
             evidence = to_host(estimate), to_host(given.evidence[trait]), dataset.speech_duration
-            for name, values in predictor.pooled(trait, *evidence, speakers).items():
+            for name, values in predictor.pooled(trait, TraitRows(*evidence, speakers)).items():
                 said[f"pooled:{name}"] = values[speakers]
         return {name: values.astype(float) for name, values in said.items()}
 

@@ -1,5 +1,7 @@
 """Weights by which every speaker counts once, however many recordings they have."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 DENSITY_BINS = 64
@@ -21,12 +23,19 @@ def pooled(values: np.ndarray, weights: np.ndarray, speakers: np.ndarray) -> np.
         return (sums / np.bincount(speakers, known * weights)).astype(np.float32)
 
 
-def as_one_recording(
-    evidence: np.ndarray, speech_duration: np.ndarray, speakers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The evidence and the seconds of speech of each of the speakers, who are numbered."""
-    means = np.stack([pooled(scores, speech_duration, speakers) for scores in evidence.T], 1)
-    return means, np.bincount(speakers, speech_duration)
+class TraitRows(NamedTuple):
+    """What recordings say of one trait, and the number of each one's speaker."""
+
+    estimate: np.ndarray
+    evidence: np.ndarray
+    speech_duration: np.ndarray
+    speakers: np.ndarray
+
+    def as_one_recording(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The estimate, the evidence and the seconds of speech of each speaker."""
+        estimate, evidence, seconds, speakers = self
+        mean, *scores = (pooled(each, seconds, speakers) for each in (estimate, *evidence.T))
+        return mean, np.stack(scores, 1), np.bincount(speakers, seconds)
 
 
 def rarity(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
