@@ -4,5 +4,4 @@ augment: 3
 fusion:
   streams: [formants, distilled]
   components: 384
-  parts: 2
   landmarks: 4200

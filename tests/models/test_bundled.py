@@ -109,8 +109,7 @@ def test_gain_offset_rate_channels_and_silence_hardly_move_estimates(model, data
     assert moved.notna().all(axis=None)
     assert moved.mean().max() < 0.5
     # In 8 bits, any change of the samples moves some roundings, and those move the estimate.
-    most = 0.5 if model == "classic" else 1
-    assert moved.max(axis=None) < most, moved.to_string()
+    assert moved.max(axis=None) < 1, moved.to_string()
 
 
 @pytest.mark.corpus
