@@ -45,7 +45,13 @@ def write_corpus(count):
     rows.assign(path="speech/" + rows.speaker + "/1.wav").to_csv("clips.csv", index=False)
 
 
-@pytest.mark.parametrize("guide", sorted((ROOT / "docs/guides").glob("*.md")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "guide",
+    [
+        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem == "training"))
+        for page in sorted((ROOT / "docs/guides").glob("*.md"))
+    ],
+)
 def test_a_walk_through_runs_as_written(guide, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_corpus(16 if guide.stem == "training" else 3)

@@ -114,6 +114,7 @@ def test_with_skewed_shuffled_labels_the_report_claims_no_success(voices, manife
     assert "beats the training mean" not in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_kalluris_preset_gives_each_analysis(voices, manifest, run, small, tmp_path, as_timit):
     other = manifest(voices[:16], "other.csv")
     train_model([other], tmp_path / "other", load_config(small))
