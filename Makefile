@@ -14,6 +14,8 @@ EDGE_TESTS := tests/kernels tests/dsp tests/features tests/hearing tests/models 
 PYTEST := pytest -n 2 --dist loadfile
 # Two test processes share the cores, so torch's idle threads must not spin.
 test test-slow test-edge: export OMP_WAIT_POLICY := PASSIVE
+# Tests start many processes, and without bytecode each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow test-edge lint results classic best card-classic card-best \
 	distilled voiceprints
